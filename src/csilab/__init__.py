@@ -1,0 +1,1 @@
+"""A workbench for CSI feedback research in FDD massive MIMO."""

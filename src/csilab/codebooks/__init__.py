@@ -1,0 +1,1 @@
+"""Codebooks: how the UE turns what it measures into bits, and back."""

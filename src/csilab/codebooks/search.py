@@ -1,0 +1,36 @@
+"""How a UE reduces the port channel to what it quantizes. No standard fixes this."""
+
+import torch
+from jaxtyping import Complex
+from torch import Tensor
+
+from csilab.phy.linalg import leading_layers, phasor, power, subband_layers, unit_norm
+
+SEARCHES = ("coherent", "eigenvector")
+
+PortChannel = Complex[Tensor, "sample ue_antenna port subband"]
+
+
+def subband_eigenvectors(
+    channel: PortChannel, rank: int = 1
+) -> Complex[Tensor, "sample layer port subband"]:
+    """Each subband's unit-norm layers, real and positive on the layer's strongest port.
+
+    The result does not depend on the gain or phase of any subband.
+    """
+    layers = unit_norm(subband_layers(channel, rank), 2)
+    strongest = power(layers).sum(-1, keepdim=True).argmax(2, keepdim=True)
+    return layers * phasor(-torch.take_along_dim(layers, strongest, 2).angle())
+
+
+def port_coefficients(
+    channel: PortChannel, search: str = "coherent", rank: int = 1
+) -> Complex[Tensor, "sample layer port"]:
+    """One coefficient for each port and layer.
+
+    `coherent` sums each port over subbands. `eigenvector` first takes each subband's
+    eigenvector, which loses the phase between subbands.
+    """
+    if search == "coherent":
+        return leading_layers(channel.sum(-1), rank)
+    return subband_eigenvectors(channel, rank).sum(-1)

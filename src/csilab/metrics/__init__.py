@@ -1,0 +1,1 @@
+"""Scores of an estimate against the true downlink."""

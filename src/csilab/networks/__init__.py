@@ -1,0 +1,1 @@
+"""Network backbones, padding and losses."""

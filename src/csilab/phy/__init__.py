@@ -1,0 +1,1 @@
+"""The physical layer: the system, ports, records, transforms, noise and precoding."""

@@ -1,0 +1,98 @@
+"""The array, the band and the link budget."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from csilab.errors import InputError, check_integer, check_number
+
+SUBCARRIERS_PER_RESOURCE_BLOCK = 12
+THERMAL_NOISE_DBM_PER_HZ = -174.0
+
+
+@dataclass(frozen=True)
+class System:
+    """One cell. The defaults are `system=paper`.
+
+    Antennas run polarization (-45°, then +45°), horizontal, vertical, with vertical fastest.
+    Element spacings are in downlink wavelengths, so they are fixed in meters.
+    `site_distance_m=None` leaves the distance to the channel's scenario.
+    """
+
+    horizontal: int = 4
+    vertical: int = 4
+    polarizations: int = 2
+    subbands: int = 8
+    ue_antennas: int = 1
+    users: int = 5
+    downlink_hz: float = 3.5e9
+    uplink_hz: float = 3.4e9
+    subcarrier_spacing_hz: float = 15e3
+    resource_blocks_per_subband: int = 4
+    horizontal_spacing: float = 0.5
+    vertical_spacing: float = 0.5
+    tilt_deg: float = 10.0
+    site_distance_m: float | None = None
+    power_dbm: float = 35.0
+    ue_power_dbm: float = 23.0
+    noise_figure_db: float = 5.0
+
+    def __post_init__(self) -> None:
+        counts = ("horizontal", "vertical", "subbands", "ue_antennas", "users")
+        for name in (*counts, "resource_blocks_per_subband"):
+            check_integer(f"system.{name}", getattr(self, name))
+        check_integer("system.polarizations", self.polarizations, high=2)
+        frequencies = ("downlink_hz", "uplink_hz", "subcarrier_spacing_hz")
+        for name in (*frequencies, "horizontal_spacing", "vertical_spacing"):
+            check_number(f"system.{name}", getattr(self, name), positive=True)
+        for name in ("tilt_deg", "power_dbm", "ue_power_dbm", "noise_figure_db"):
+            check_number(f"system.{name}", getattr(self, name))
+        if self.site_distance_m is not None:
+            check_number("system.site_distance_m", self.site_distance_m, positive=True)
+        if self.users > self.antennas:
+            raise InputError(
+                f"system.users={self.users} is more than the {self.antennas} antennas can separate"
+            )
+
+    @property
+    def elements(self) -> int:
+        """Antennas of one polarization."""
+        return self.horizontal * self.vertical
+
+    @property
+    def antennas(self) -> int:
+        """Base-station antennas: N_Tx."""
+        return self.polarizations * self.elements
+
+    @property
+    def sample_shape(self) -> tuple[int, int, int]:
+        """One channel's `[ue_antenna, antenna, subband]`."""
+        return self.ue_antennas, self.antennas, self.subbands
+
+    @property
+    def subband_hz(self) -> float:
+        subcarriers = self.resource_blocks_per_subband * SUBCARRIERS_PER_RESOURCE_BLOCK
+        return subcarriers * self.subcarrier_spacing_hz
+
+    def subband_offsets_hz(self) -> Float[Tensor, " subband"]:
+        """Each subband's center, relative to the carrier."""
+        return (torch.arange(self.subbands) - (self.subbands - 1) / 2) * self.subband_hz
+
+    @property
+    def noise_dbm(self) -> float:
+        """Receiver noise over the band."""
+        band_db_hz = 10 * math.log10(self.subbands * self.subband_hz)
+        return THERMAL_NOISE_DBM_PER_HZ + band_db_hz + self.noise_figure_db
+
+    @property
+    def downlink_budget(self) -> float:
+        """The cell's whole transmit power over the noise power, as a ratio."""
+        return 10 ** ((self.power_dbm - self.noise_dbm) / 10)
+
+    @property
+    def uplink_budget(self) -> float:
+        """A UE's transmit power over the noise power, as a ratio."""
+        return 10 ** ((self.ue_power_dbm - self.noise_dbm) / 10)

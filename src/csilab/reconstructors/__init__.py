@@ -1,0 +1,1 @@
+"""Reconstructors: how the base station turns a decoded report into a channel."""

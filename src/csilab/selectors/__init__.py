@@ -1,0 +1,1 @@
+"""Selectors: how the base station chooses CSI-RS ports from the uplink."""

@@ -1,0 +1,1 @@
+"""Data modules and the Lightning side of training."""
