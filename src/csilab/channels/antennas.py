@@ -38,7 +38,7 @@ class Aperture(NamedTuple):
 def local_axes(bearing: ArrayLike, tilt: ArrayLike, slant: ArrayLike) -> Array:
     """An array's x, y and z axes in global coordinates, `[axis, coordinate, ...]`.
 
-    They are the columns of the rotation (7.1-4). Angles are in radians, and a positive tilt is down.
+    They are the columns of the rotation (7.1-4). Angles are in radians. A positive tilt is down.
     """
     angles = np.stack(np.broadcast_arrays(bearing, tilt, slant))
     (ca, cb, cc), (sa, sb, sc) = np.cos(angles), np.sin(angles)

@@ -76,7 +76,7 @@ class Propagation:
     """Rays as both arrays see them. `channel` then gives a link at any carrier and phases.
 
     `ue_axes` holds each link's `local_axes`. An even number of UE antennas stands in crossed pairs
-    if `ue_polarizations` is 2, polarization slowest. Positions are half a downlink wavelength apart.
+    if `ue_polarizations` is 2, polarization slowest, at steps of half a downlink wavelength.
     """
 
     def __init__(
