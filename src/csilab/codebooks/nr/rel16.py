@@ -1,0 +1,177 @@
+"""Rel-16 enhanced Type II: TS 38.214 clause 5.2.2.2.5."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from einops import rearrange
+from jaxtyping import Int
+from torch import Tensor
+
+from csilab.codebooks.nr.bits import Numbers, require, width
+from csilab.codebooks.nr.coefficients import REFERENCE_BITS, Coefficients, Strongest
+from csilab.codebooks.nr.enhanced import Count, EnhancedCodebook, coefficients_of, constant
+from csilab.codebooks.nr.rel16_search import Rel16Search
+from csilab.codebooks.nr.standard import (
+    MAX_CQI_SUBBANDS,
+    TABLES,
+    Precoder,
+    beam_grid,
+    check_panel,
+    check_subbands,
+    dft,
+    oversampling,
+)
+from csilab.codebooks.nr.subsets import Subsets
+from csilab.errors import InputError, check_integer
+from csilab.phy.linalg import subband_layers, unit_norm
+from csilab.phy.records import Channel, Report
+from csilab.phy.system import System
+
+CLAUSE = "TS 38.214 clause 5.2.2.2.5"
+
+
+class Rel16Fields(NamedTuple):
+    """The PMI, with i11 = (q1, q2). A field that is not reported is 0."""
+
+    i11: Int[Tensor, "sample 2"]
+    i12: Int[Tensor, " sample"]
+    i15: Int[Tensor, " sample"]
+    i16: Int[Tensor, "sample layer"]
+    i17: Int[Tensor, "sample layer tap beam"]
+    i18: Int[Tensor, "sample layer"]
+    i23: Int[Tensor, "sample layer 2"]
+    i24: Int[Tensor, "sample layer tap beam"]
+    i25: Int[Tensor, "sample layer tap beam"]
+
+
+class Rel16(EnhancedCodebook):
+    """Up to K0 coefficients for each layer, on L orthogonal beams in each half and M delay taps.
+
+    `system.subbands` counts PMI subbands, N3. `r` of them make one CQI subband, so M = ⌈p·N3/R⌉.
+    `r=None` takes 1 up to 19 subbands, and 2 above, where the standard has no other choice.
+    """
+
+    bases: Tensor
+    delays: Tensor
+
+    def __init__(
+        self,
+        system: System,
+        num_ports: int | None = None,
+        param_combination: int = 6,
+        rank: int = 1,
+        r: int | None = None,
+    ) -> None:
+        check_panel("rel16", system, num_ports)
+        super().__init__(system, system.antennas, rank, 4)
+        self.oversampling = o1, o2 = oversampling(system)
+        self.windowed = system.subbands > MAX_CQI_SUBBANDS
+        self.r = (2 if self.windowed else 1) if r is None else r
+        check_integer("codebook.param_combination", param_combination, high=8)
+        check_integer("codebook.r", self.r, high=2)
+        _check_configuration(system, param_combination, rank, self.r)
+
+        row = TABLES["rel16"][str(param_combination)]
+        taps = [math.ceil(p * system.subbands / self.r) for p in row["p"]]
+        self.num_beams, self.num_taps = 2 * row["beams"], taps[rank - 1]
+        self.max_nonzero = math.ceil(row["beta"] * self.num_beams * taps[0])
+        if 2 * self.max_nonzero < rank:
+            raise InputError(
+                f"codebook.rank={rank} needs more than the {2 * self.max_nonzero} coefficients of "
+                f"codebook.param_combination={param_combination} with "
+                f"system.subbands={system.subbands} ({CLAUSE})"
+            )
+        self.window = 2 * self.num_taps if self.windowed else system.subbands
+        self.beam_sets = Subsets(system.elements, row["beams"])
+        self.tap_sets = Subsets(self.window - 1, self.num_taps - 1)
+        self.max_bits = self.size(self.max_count)
+
+        # The standard numbers a basis's beams with n1 fastest, unlike the antennas.
+        pattern = "(n1 q1) (n2 q2) element -> (q1 q2) (n2 n1) element"
+        bases = rearrange(beam_grid(system, o1, o2), pattern, q1=o1, q2=o2)
+        self.register_buffer("bases", bases, persistent=False)
+        self.register_buffer("delays", dft(system.subbands), persistent=False)
+        self.searcher = Rel16Search(
+            bases, system.subbands, row["beams"], self.num_taps, self.max_nonzero, self.window
+        )
+
+    def search_fields(self, channel: Channel) -> Rel16Fields:
+        found = self.searcher(unit_norm(subband_layers(channel, self.rank), 2).conj_physical())
+        i17, i23, i24, i25 = found.coefficients
+        i18 = found.strongest
+        if self.rank == 1:
+            i18 = i17[:, :, 0].cumsum(-1).gather(2, i18[..., None])[..., 0] - 1
+        o2 = self.oversampling[1]
+        i11 = torch.stack([found.basis // o2, found.basis % o2], 1)
+        i15 = found.first_tap % self.window
+        wrapped = found.taps >= (self.window + found.first_tap)[:, None, None]
+        slots = found.taps - wrapped * (self.subbands - self.window)
+        i16 = self.tap_sets.index(slots[..., 1:] - 1)
+        return Rel16Fields(
+            i11, self.beam_sets.index(found.beams), i15, i16, i17, i18, i23, i24, i25
+        )
+
+    def precoder(self, report: Report) -> Precoder:
+        fields = report.fields
+        basis = fields.i11[:, 0] * self.oversampling[1] + fields.i11[:, 1]
+        beams = self.bases[basis[:, None], self.beam_sets.members(fields.i12)]
+        delays = self.delays[self._taps(fields.i15, fields.i16)]
+        weights = unit_norm(delays.mT @ coefficients_of(fields).values(), -1) / math.sqrt(self.rank)
+        columns = weights.reshape(len(beams), -1, beams.shape[1]) @ beams
+        return columns.reshape(-1, self.rank, self.subbands, self.num_ports).permute(0, 2, 3, 1)
+
+    def _taps(self, i15: Tensor, i16: Numbers) -> Int[Tensor, "sample layer tap"]:
+        """n3. Slots past the window's positive side stand for taps below 0."""
+        slots = torch.nn.functional.pad(self.tap_sets.members(i16) + 1, (1, 0))
+        positive = torch.where(i15 > 0, i15, self.window)[:, None, None]
+        return slots + (slots >= positive) * (self.subbands - self.window)
+
+    def _header_widths(self, count: Count) -> dict[str, Numbers]:
+        """Table 6.3.2.1.2-1A."""
+        i18 = constant(count, width(self.num_beams), self.rank)
+        if self.rank == 1:
+            powers = 2 ** torch.arange(width(self.max_nonzero), device=count.device)
+            i18 = (powers < count).sum(1, keepdim=True)
+        return {
+            "i11": torch.cat([constant(count, width(o)) for o in self.oversampling], 1),
+            "i12": constant(count, width(self.beam_sets.choices)),
+            "i18": i18,
+            "i23": constant(count, REFERENCE_BITS, self.rank),
+            "i15": constant(count, width(self.window) if self.windowed else 0),
+            "i16": constant(count, width(self.tap_sets.choices), self.rank),
+        }
+
+    def _strongest(self, i18: Numbers, bitmap: Tensor) -> Strongest:
+        beam = i18 if self.rank > 1 else (bitmap[:, :, 0].cumsum(-1) <= i18[..., None]).sum(-1)
+        require(beam < self.num_beams, "has an i18 that points at no coefficient")
+        return beam
+
+    def _tap_priority(self, header: dict[str, Numbers]) -> Int[Tensor, "sample layer tap"]:
+        taps = self._taps(header["i15"][:, 0], header["i16"])
+        return torch.minimum(2 * taps, 2 * (self.subbands - taps) - 1)
+
+    def _fields(self, header: dict[str, Numbers], coefficients: Coefficients) -> Rel16Fields:
+        i12, i15 = header["i12"][:, 0], header["i15"][:, 0]
+        require(i12 < self.beam_sets.choices, "has an i12 out of range")
+        require(i15 < self.window, "has an i15 out of range")
+        require(header["i16"] < self.tap_sets.choices, "has an i16 out of range")
+        return Rel16Fields(
+            header["i11"], i12, i15, header["i16"], i18=header["i18"], **coefficients._asdict()
+        )
+
+
+def _check_configuration(system: System, number: int, rank: int, r: int) -> None:
+    check_subbands(system.subbands, r * MAX_CQI_SUBBANDS, f"Rel-16 with codebook.r={r}")
+    array = f"the {system.antennas} ports of system.horizontal={system.horizontal}"
+    bars = {
+        f"{array} system.vertical={system.vertical}": (number >= 3 and system.antennas == 4)
+        or (number >= 7 and system.antennas < 32),
+        f"codebook.rank={rank}": number >= 7 and rank > 2,
+        f"codebook.r=2 at system.subbands={system.subbands}": number >= 7 and r == 2,
+    }
+    for setting, barred in bars.items():
+        if barred:
+            raise InputError(
+                f"codebook.param_combination={number} is barred with {setting} ({CLAUSE})"
+            )
