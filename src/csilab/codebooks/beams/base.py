@@ -1,0 +1,68 @@
+"""What all beam codebooks share: the receiver sends the index of its best beam."""
+
+from typing import NamedTuple
+
+from einops import rearrange
+from jaxtyping import Int
+from torch import Tensor
+
+from csilab.codebooks.base import Codebook
+from csilab.codebooks.beams.distances import CHORDAL, Vectors, Words
+from csilab.errors import InputError, check_integer
+from csilab.phy.linalg import unit_norm
+from csilab.phy.records import Channel, Feedback, Groups, Measurement, Report
+from csilab.phy.system import System
+
+DEFAULT_BITS = 6
+MAX_BITS = 14
+
+
+class BeamIndices(NamedTuple):
+    beam: Int[Tensor, "sample subband"]
+
+
+def matched_rows(channel: Channel) -> Vectors:
+    """conj(H) for each sample and subband, so that ‖Hw‖² is Σ_r |x_rᴴ w|²."""
+    return rearrange(channel, "s ue antenna m -> (s m) ue antenna").conj().resolve_conj()
+
+
+class BeamCodebook(Codebook):
+    """2^`bits` unit-norm precoders, of which each subband reports argmax ‖H c_i‖².
+
+    This is eq. (2) of the clustering paper. A subclass registers the buffer `codewords`,
+    `[beam, antenna]`.
+    """
+
+    coherent = False
+    codewords: Words
+
+    def __init__(
+        self, system: System, num_ports: int | None, bits: int | None, limit: int = MAX_BITS
+    ) -> None:
+        super().__init__()
+        if num_ports is not None:
+            raise InputError(
+                f"codebook={type(self).__name__.lower()} quantizes the antennas' channel, not "
+                f"{num_ports} beamformed ports: use selector=antennas"
+            )
+        if system.antennas < 2:
+            raise InputError("system.horizontal=1 leaves one antenna, and a beam needs two or more")
+        self.system = system
+        self.bits = DEFAULT_BITS if bits is None else bits
+        check_integer("codebook.bits", self.bits, high=limit)
+        self.max_bits = self.bits * system.subbands
+
+    def encode(self, measurement: Measurement) -> Report:
+        samples, _, _, subbands = measurement.channel.shape
+        rows = matched_rows(measurement.channel)
+        rows = unit_norm(rows.flatten(1), 1).reshape(rows.shape)
+        beam = CHORDAL.nearest(rows, self.codewords)[0].reshape(samples, subbands)
+        return Report(BeamIndices(beam), beam.new_full((samples,), self.bits * subbands))
+
+    def decode(self, report: Report, groups: Groups) -> Feedback:
+        precoders = self.codewords[report.fields.beam]
+        return Feedback(precoders.mH[:, None].resolve_conj())
+
+    def arrays(self) -> dict[str, Tensor]:
+        """`codewords[beam, antenna]`: each row is a precoder w, and the UE receives `h @ w`."""
+        return {"codewords": self.codewords}
