@@ -26,8 +26,8 @@ GENERATOR_VERSION = 1
 RECIPROCITIES = ("shared_powers", "tr38901", "full")
 CARRIERS_HZ = 0.5e9, 100e9
 NOT_IN_CHANNELS = ("users", "power_dbm", "ue_power_dbm", "noise_figure_db", "site_distance_m")
-GPU_PASS_ELEMENTS = 2**22
-"""Channel elements that a GPU computes in one pass. Single blocks would leave it idle."""
+CPU_PASS_ELEMENTS, GPU_PASS_ELEMENTS = 2**17, 2**22
+"""Channel elements computed in one pass: few enough for a CPU's cache, or enough to fill a GPU."""
 
 
 def array_identity(system: System) -> dict[str, Any]:
@@ -113,12 +113,11 @@ class ClusteredSimulator(Simulator):
 
     def blocks_per_pass(self, device: torch.device) -> int:
         """How many blocks are computed together. It changes no sample."""
-        if device.type == "cpu":
-            return 1
+        budget = CPU_PASS_ELEMENTS if device.type == "cpu" else GPU_PASS_ELEMENTS
         ue_antennas, antennas, subbands = self.system.sample_shape
         # The rays of a small array or a narrow band take as much memory as those of 32 × 8.
         elements = ue_antennas * max(antennas, 32) * max(subbands, 8)
-        return max(1, GPU_PASS_ELEMENTS // (elements * self.block_size))
+        return max(1, budget // (elements * self.block_size))
 
     def pairs(self, draws: Draws) -> Pair:
         """One pair for each row of `draws`."""

@@ -15,7 +15,7 @@ import torch
 from jaxtyping import Complex, Float, Int
 from torch import Tensor
 
-from csilab.channels.antennas import Aperture, PerRay, base_station_aperture, ue_aperture
+from csilab.channels.antennas import Aperture, base_station_aperture, ue_aperture
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 
@@ -48,28 +48,51 @@ def per_ray(values: Tensor, runs: tuple[tuple[int, int], ...]) -> Tensor:
 
 
 @functools.cache
-def _basis(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The positions k ≥ 0 of a centered row, and the mix from `_waves` to exp(jkx) for every k."""
+def _mixing(count: int, device: torch.device) -> Complex[Tensor, "wave element"]:
+    """From `_waves` to exp(jkx) for every position k of a centered row."""
     positions = torch.arange(count) - (count - 1) / 2
-    half = positions[count // 2 :]
-    cos = (half[:, None] == positions.abs()).float()
+    cos = (positions[count // 2 :, None] == positions.abs()).float()
     sin = (cos * positions.sign())[count % 2 :]
-    return half.to(device), torch.cat([cos + 0j, 1j * sin]).to(device)
-
-
-def _waves(x: Tensor, scale: float, count: int) -> Tensor:
-    """`[count, *x.shape]`: cos(k·scale·x) for a centered row's k ≥ 0, then the sines for k > 0."""
-    half, _ = _basis(count, x.device)
-    phase = (half * scale).view(-1, *[1] * x.ndim) * x
-    waves = x.new_empty(count, *x.shape)
-    torch.cos(phase, out=waves[: len(half)])
-    torch.sin(phase[count % 2 :], out=waves[len(half) :])
-    return waves
+    return torch.cat([cos + 0j, 1j * sin]).to(device)
 
 
 def _mix(waves: Complex[Tensor, "..."]) -> Complex[Tensor, "..."]:
     """From the real basis to the elements, along the last axis."""
-    return waves @ _basis(waves.shape[-1], waves.device)[1]
+    return waves.contiguous() @ _mixing(waves.shape[-1], waves.device)
+
+
+def _waves(x: Tensor, scale: float, count: int) -> Tensor:
+    """`[count, *x.shape]`: cos(k·scale·x) for a centered row's k ≥ 0, then the sines for k > 0."""
+    odd, pairs = count % 2, count // 2
+    waves = x.new_empty(count, *x.shape)
+    waves[:odd] = 1
+    if not pairs:
+        return waves
+    cos, sin = waves[odd:].split(pairs)
+    phase = x * (scale if odd else scale / 2)
+    step_cos, step_sin = torch.cos(phase, out=cos[0]), torch.sin(phase, out=sin[0])
+    # Turning the known rows costs a fraction of a sine, and each turn doubles their number.
+    known = 1
+    while known < pairs:
+        if known > 1 or not odd:
+            doubled = step_cos.square().addcmul_(step_sin, step_sin, value=-1)
+            step_cos, step_sin = doubled, (step_cos * step_sin).mul_(2)
+        old, new = slice(min(known, pairs - known)), slice(known, 2 * known)
+        torch.mul(cos[old], step_cos, out=cos[new]).addcmul_(sin[old], step_sin, value=-1)
+        torch.mul(sin[old], step_cos, out=sin[new]).addcmul_(cos[old], step_sin)
+        known *= 2
+    return waves
+
+
+def _sum_taps(left: Tensor, right: Tensor, rays: Rays) -> Float[Tensor, "tap product"]:
+    """Every row of `left` times every row of `right`, summed over each tap's rays."""
+    sizes = [taps * size for taps, size in rays.runs]
+    parts = zip(rays.runs, left.split(sizes, 1), right.flatten(0, -2).split(sizes, 1), strict=True)
+    sums = [
+        a.unflatten(1, run).transpose(0, 1) @ b.unflatten(1, run).permute(1, 2, 0)
+        for run, a, b in parts
+    ]
+    return torch.cat(sums).flatten(1)
 
 
 class Propagation:
@@ -101,17 +124,29 @@ class Propagation:
     def channel(self, transfer: Transfer, carrier_hz: float) -> Channel:
         """Each link's channel. The carrier sets the wavelength alone: phases are in `transfer`."""
         system = self.system
-        taps = self._sum_rays(transfer, 2 * math.pi * carrier_hz / system.downlink_hz)
+        wavenumber = 2 * math.pi * carrier_hz / system.downlink_hz
+        _, across, up = self.base_station
+        assert across is not None and up is not None
+        columns = _waves(across, wavenumber * system.horizontal_spacing, system.horizontal)
+        rows = _waves(up, wavenumber * system.vertical_spacing, system.vertical)
+        # The gains are multiplied out with the array's shorter side, which takes the least memory.
+        wide = system.horizontal >= system.vertical
+        long, short = (columns, rows) if wide else (rows, columns)
+        taps = _sum_taps(long, self._gains(transfer, wavenumber)[..., None, :] * short, self.rays)
+
         links, slots = self.rays.delay_s.shape
         padded = taps.new_zeros(links * slots, taps.shape[1]).index_copy_(0, self.rays.slot, taps)
         waves = self.delays.transpose(0, 1) @ padded.view(links, slots, -1)
-        shape = (2, system.ue_antennas, system.polarizations, system.horizontal, system.vertical)
-        channel = _mix(torch.complex(*waves.unflatten(2, shape).unbind(2)))
-        channel = _mix(channel.mT.contiguous()).mT
-        return _mix(channel.movedim(1, -1).contiguous()).flatten(2, 4)
+        shape = (len(long), 2, system.ue_antennas, system.polarizations, len(short))
+        channel = _mix(torch.complex(*waves.unflatten(2, shape).unbind(3)))
+        channel = _mix(channel.movedim(2, -1))
+        return _mix((channel.mT if wide else channel).movedim(1, -1)).flatten(2, 4)
 
     def _gains(self, transfer: Transfer, wavenumber: float) -> Tensor:
-        """`[real_imag, ue_antenna, polarization, ray]`: F_uᵀ·M·F_a and the UE's array phase."""
+        """`[real_imag, ue_antenna, polarization, ray]`: F_uᵀ·M·F_a and the UE's array phase.
+
+        `wavenumber` is the carrier's phase over one downlink wavelength.
+        """
         ue, bs = self.ue.field[:, :, None], self.base_station.field
         heard = (transfer[:, None, 0] * ue[:, 0]).addcmul_(transfer[:, None, 1], ue[:, 1])
         gains = (heard[:, :, :1] * bs[:, 0]).addcmul_(heard[:, :, 1:], bs[:, 1])
@@ -126,19 +161,3 @@ class Propagation:
         turned[0].addcmul_(imag, sin, value=-1)
         turned[1].addcmul_(real, sin)
         return turned.flatten(1, 2)
-
-    def _sum_rays(self, transfer: Transfer, wavenumber: float) -> Float[Tensor, "tap wave"]:
-        """Each tap's coefficients in the real basis. `wavenumber` is per downlink wavelength."""
-        system, runs = self.system, self.rays.runs
-        _, across, up = self.base_station
-        assert across is not None and up is not None
-        columns = _waves(across, wavenumber * system.horizontal_spacing, system.horizontal)
-        rows = _waves(up, wavenumber * system.vertical_spacing, system.vertical)
-        left: PerRay = (self._gains(transfer, wavenumber)[..., None, :] * columns).flatten(0, -2)
-        sizes = [taps * size for taps, size in runs]
-        parts = zip(runs, left.split(sizes, 1), rows.split(sizes, 1), strict=True)
-        sums = [
-            a.unflatten(1, run).transpose(0, 1) @ b.unflatten(1, run).permute(1, 2, 0)
-            for run, a, b in parts
-        ]
-        return torch.cat(sums).flatten(1)
