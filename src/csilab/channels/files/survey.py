@@ -1,0 +1,110 @@
+"""One pass over an array's samples, a block at a time, that finds what is wrong with them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csilab.channels.files.layout import as_ranges, show
+from csilab.channels.files.overrides import Misread, Overrides
+from csilab.channels.files.reader import Reader, peaks, range_shifts
+
+HELD_BYTES = 256 << 20
+LISTED_RANGES = 24
+UNIT_NORM_TOLERANCE = 2e-3
+
+
+@dataclass
+class Survey:
+    """Facts about each sample of one array, and the way to read any of them again."""
+
+    reader: Reader
+    power_db: NDArray[np.float32]
+    """Mean power per element in the file's own scale: -inf if all zero, NaN if not finite."""
+    shifts: NDArray[np.int16]
+    hashes: NDArray[np.uint64]
+    """Equal for samples that are equal."""
+    bad_values: NDArray[np.int64]
+    """The count of NaN and infinite values on each kept subcarrier."""
+    unit_norm: bool = True
+    """Whether every vector over the antennas has norm 1, as eigenvectors do."""
+    held: NDArray[np.complex64] | None = None
+    """All the channels, if they are few enough to keep."""
+
+    def read(self, rows: NDArray[np.int64]) -> NDArray[np.complex64]:
+        """Any rows, in any order."""
+        if self.held is not None:
+            return self.held[rows]
+        reader = self.reader
+        ascending, order = np.unique(rows, return_inverse=True)
+        channels = np.empty((len(ascending), *reader.system.sample_shape), np.complex64)
+        for start in range(0, len(ascending), reader.block):
+            some = ascending[start : start + reader.block]
+            block = reader.convert(reader.values(some), self.shifts[some])
+            channels[start : start + len(some)] = block
+        return channels if np.array_equal(rows, ascending) else channels[order]
+
+    def require_finite(self) -> None:
+        """Refuse NaN and infinities, with where they are and how to leave them out."""
+        reader, samples = self.reader, np.flatnonzero(np.isnan(self.power_db))
+        if not len(samples):
+            return
+        axes, bad = reader.axes, reader.kept[self.bad_values > 0]
+        problem = (
+            f"{reader.label} has {self.bad_values.sum():,} NaN or infinite values, in "
+            f"{len(samples):,} of {reader.count:,} samples (the first is sample {samples[0]})"
+        )
+        remedies: list[Overrides] = []
+        if len(bad) < len(reader.kept) and reader.layout.domain == "frequency":
+            ranges = as_ranges(bad)
+            more = "..." if len(ranges) > LISTED_RANGES else ""
+            problem += f", on {len(bad)} {axes.frequency}s {show(ranges[:LISTED_RANGES])}{more}"
+            skip = [*reader.layout.skip_subcarriers, *ranges]
+            remedies.append({"channel.skip_subcarriers": skip})
+            if axes.frequency == "subband":
+                names = [name.replace("subband", "subcarrier") for name in axes.names if name]
+                remedies[0] |= {"channel.axes": names}
+        if len(samples) < reader.count:
+            # Where few samples are hit, to drop them loses less than to drop their subcarriers.
+            fewer = len(samples) / reader.count < len(bad) / len(reader.kept)
+            remedies = [{"channel.skip_non_finite": True}, *([] if fewer else remedies)]
+        raise Misread(problem, remedies)
+
+
+def survey(reader: Reader) -> Survey:
+    """Read every sample once. Memory holds one block, and 14 bytes for each sample."""
+    count, shape = reader.count, reader.system.sample_shape
+    found = Survey(
+        reader,
+        power_db=np.empty(count, np.float32),
+        shifts=np.empty(count, np.int16),
+        hashes=np.empty(count, np.uint64),
+        bad_values=np.zeros(len(reader.kept), np.int64),
+    )
+    if 8 * count * math.prod(shape) <= HELD_BYTES:
+        found.held = np.empty((count, *shape), np.complex64)
+    weights = np.random.default_rng(0).integers(1 << 64, size=2 * math.prod(shape), dtype=np.uint64)
+    for start in range(0, count, reader.block):
+        rows = np.arange(start, min(start + reader.block, count))
+        values = reader.values(rows)
+        peak = peaks(values)
+        finite = np.isfinite(peak)
+        if not finite.all():
+            found.bad_values += (~np.isfinite(values)).sum((0, 1, 2))
+            values = np.where(finite[:, None, None, None], values, 0)
+        shifts = found.shifts[rows] = range_shifts(np.where(finite, peak, 0))
+        channels = reader.convert(values, shifts)
+        # Adding zero turns -0 into 0, so that equal samples have equal bits.
+        parts = channels.view(np.float32).reshape(len(rows), -1) + np.float32(0)
+        found.hashes[rows] = np.einsum("sk,k->s", parts.view(np.uint32), weights)
+        power = np.einsum("sk,sk->s", parts, parts).astype(np.float64) / math.prod(shape)
+        with np.errstate(divide="ignore"):
+            power_db = 10 * np.log10(power) - 20 * math.log10(2) * shifts
+        found.power_db[rows] = np.where(finite, power_db, np.nan)
+        if found.unit_norm:
+            norms = np.linalg.norm(channels[power > 0], axis=2)
+            found.unit_norm = bool((np.abs(norms - 1) < UNIT_NORM_TOLERANCE).all())
+        if found.held is not None:
+            found.held[rows] = channels
+    return found
