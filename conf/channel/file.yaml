@@ -12,7 +12,7 @@ test_path: null # a separate test file; `path` then serves training and validati
 test_uplink_path: null
 
 unflatten: null # the shape, in C order, of a flat axis, before `axes` names it; CsiNet: [2,32,32]
-offset: 0.0 # subtracted from the real and the imaginary parts; CsiNet: 0.5
+offset: null # subtracted from the real and the imaginary parts; CsiNet: 0.5
 domain: frequency # or delay, or angle_delay (CsiNet)
 antenna_order: [polarization, horizontal, vertical] # the file's, slowest first
 conjugate: false # true if the file holds conj(h), as precoders do

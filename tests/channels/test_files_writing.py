@@ -97,7 +97,9 @@ def test_octave_opens_the_mat_file_and_its_copy_reads_back(tmp_path):
         capture_output=True,
         check=True,
     )
-    assert np.complex64(complex(*map(float, done.stdout.split()))) == pair.uplink[19, 0, 2, 0]
+    assert (
+        np.complex64(complex(*map(float, done.stdout.split()))) == pair.uplink.numpy()[19, 0, 2, 0]
+    )
     read = ChannelFile(system, tmp_path / "b.mat").whole().read(np.arange(37))
     assert torch.equal(read.downlink, pair.downlink)
 

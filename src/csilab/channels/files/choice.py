@@ -118,8 +118,8 @@ def _in_own_layout(
     if not offers and not named and not any(a.dtype.kind == "c" for a in arrays.values()):
         raise _no_channel(contents)
     raise Misread(
-        f"{contents.label} needs channel.axes, since it holds {contents.listing()} and not the "
-        f"project's [{', '.join(OWN_AXES)}]",
+        f"{contents.label} needs channel.axes: it holds {contents.listing()}, and nothing that is "
+        f"plainly [{', '.join(OWN_AXES)}]",
         offers,
     )
 
@@ -130,13 +130,21 @@ def _offers(
     """The likeliest readings of each array in turn."""
     each = {title: readings(array, layout, system) for title, array in arrays.items()}
     each = {title: found for title, found in each.items() if found}
+    # Beside a complex array, real ones are positions and labels.
+    each = {
+        title: found for title, found in each.items() if arrays[title].dtype.kind == "c"
+    } or each
     if len(each) > 1:
         each = {title: [{key: title} | one for one in found] for title, found in each.items()}
     return [one for turn in zip_longest(*each.values()) for one in turn if one][:OFFERED]
 
 
 def _no_channel(contents: Contents) -> InputError:
+    missing = "channel (a complex array, or a real one with a real_imag axis)"
+    if "uplink" in contents.arrays:
+        missing = "downlink"
+    rays = "channels" in contents.others and "rx_locs" in contents.arrays
     return InputError(
-        f"{contents.label} holds no channel (a complex array, or a real one with a real_imag "
-        f"axis), only {contents.listing()}"
+        f"{contents.label} holds no {missing}, only {contents.listing()}"
+        + "; these are a DeepMIMO scenario's rays, whose folder channel=deepmimo reads" * rays
     )

@@ -8,6 +8,7 @@ import numpy as np
 from csilab.channels.files.arrays import Array
 from csilab.channels.files.layout import Axes, Layout, linear_array
 from csilab.channels.files.overrides import Overrides
+from csilab.channels.files.reader import centered_on_half
 from csilab.errors import InputError
 from csilab.phy.system import System
 
@@ -64,7 +65,7 @@ def _likelihood(axes: Axes, system: System) -> float:
         3 * (antennas == system.antennas)
         + 2 * (1 < frequencies == system.subbands)
         + 2 * (1 < ue_antennas == system.ue_antennas)
-        + 2 * (antennas % 4 == 0 and antennas <= 128)
+        + 3 * (antennas % 4 == 0 and antennas <= 128)
         - 2 * (ue_antennas.bit_count() > 1)
         + 1.5 * (samples == max(axes.shape))
         + 1.5 * (samples.bit_count() > 1)
@@ -80,11 +81,11 @@ def _flat_rows(array: Array, system: System) -> Overrides | None:
     side = math.isqrt(array.shape[1] // 2)
     if side < SMALLEST_FLAT_SIDE or 2 * side**2 != array.shape[1]:
         return None
-    middle = np.median(array.take(np.arange(min(array.shape[0], 16)), 0))
+    first_rows = array.take(np.arange(min(array.shape[0], 16)), 0)
     return {
         "channel.unflatten": [2, side, side],
         "channel.axes": ["sample", "real_imag", "antenna", "subcarrier"],
-        **({"channel.offset": 0.5} if abs(middle - 0.5) < 0.1 else {}),
+        **({"channel.offset": 0.5} if centered_on_half(first_rows) else {}),
         "channel.domain": "angle_delay",
         **linear_array(side, system),
         **({"system.subbands": side} if side < system.subbands else {}),

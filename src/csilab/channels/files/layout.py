@@ -62,7 +62,7 @@ class Layout:
 
     axes: Sequence[str] | None = None
     unflatten: Sequence[int] | None = None
-    offset: float = 0.0
+    offset: float | None = None
     domain: str = "frequency"
     antenna_order: Sequence[str] = OWN_ORDER
     conjugate: bool = False
@@ -81,7 +81,8 @@ class Layout:
             _check_axes(self.axes)
         for size in self.unflatten or ():
             check_integer("channel.unflatten", size)
-        check_number("channel.offset", self.offset)
+        if self.offset is not None:
+            check_number("channel.offset", self.offset)
         check_choice("channel.domain", self.domain, ("frequency", "delay", "angle_delay"))
         check_choice("channel.conjugate", self.conjugate, (True, False))
         check_choice("channel.subcarriers", self.subcarriers, ("center", "mean"))

@@ -48,6 +48,14 @@ class Reader:
         sample_bytes = math.prod(axes.shape) // self.count * complex_type(array.dtype).itemsize
         require_memory(4 * sample_bytes, f"one sample of {label}, read as {axes},")
         self.block = max(1, BLOCK_BYTES // sample_bytes)
+        if layout.offset is None:
+            first = self.values(np.arange(min(self.count, self.block, 64)))
+            if centered_on_half(first.view(first.real.dtype)):
+                raise Misread(
+                    f"{label} is centered on 0.5, as CsiNet's files are",
+                    [{"channel.offset": 0.5}],
+                    " (or channel.offset=0 to keep it so)",
+                )
 
     def _kept_subcarriers(self) -> NDArray[np.int64]:
         kept = np.ones(self.axes.size(self.axes.frequency), bool)
@@ -123,6 +131,11 @@ class Reader:
             places = np.arange(system.antennas).reshape(stored).transpose(order).ravel()
             values = values[:, :, places]
         return np.ascontiguousarray(values.conj() if layout.conjugate else values, np.complex64)
+
+
+def centered_on_half(parts: NDArray[Any]) -> bool:
+    """Whether real numbers look like CsiNet's, shifted into [0, 1]. A channel's center is 0."""
+    return bool(parts.size >= 128 and parts.min() >= 0 and abs(np.median(parts) - 0.5) < 0.1)
 
 
 def peaks(values: NDArray[Any]) -> NDArray[Any]:

@@ -36,7 +36,7 @@ class ChannelFile(Stored):
         test_path: str | Path | None = None,
         test_uplink_path: str | Path | None = None,
         unflatten: Sequence[int] | None = None,
-        offset: float = 0.0,
+        offset: float | None = None,
         domain: str = "frequency",
         antenna_order: Sequence[str] = OWN_ORDER,
         conjugate: bool = False,
