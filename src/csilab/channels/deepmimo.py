@@ -79,7 +79,7 @@ class DeepMimo(Stored):
         self.tile_m = extent_m / TILES_ALONG_AREA if tile_m is None else float(tile_m)
         self.guard_m = self.tile_m * GUARD_IN_TILES if guard_m is None else float(guard_m)
         self.first_path = np.cumsum(traces.counts) - traces.counts
-        self.cross_turns = np.random.default_rng(0).random(traces.paths.shape[1])
+        self.cross_turns = np.random.default_rng(0).random((int(traces.counts.sum()),))
         # Consecutive samples share a drop, and consecutive users in the files are neighbors.
         self.order = np.random.default_rng(1).permutation(self.served)
         self.notes = self._notes()
@@ -179,7 +179,8 @@ class DeepMimo(Stored):
         channels = []
         for carrier_hz in (self.system.downlink_hz, self.system.uplink_hz):
             turns = paths[PHASE] / 360 - (carrier_hz - traces.carrier_hz) * paths[DELAY]
-            matrix = shape * traced * (traces.carrier_hz / carrier_hz) * np.exp(2j * np.pi * turns)
+            gain = traced * (traces.carrier_hz / carrier_hz) * np.exp(2j * np.pi * turns)
+            matrix = shape * gain
             transfer = torch.from_numpy(np.stack([matrix.real, matrix.imag])).float()
             channels.append(propagation.channel(transfer, carrier_hz))
         return Pair(*channels)
