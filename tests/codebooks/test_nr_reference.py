@@ -9,8 +9,14 @@ import torch
 from csilab.codebooks.nr.rel16 import Rel16, Rel16Fields
 from csilab.codebooks.nr.rel17 import Rel17, Rel17Fields
 from csilab.codebooks.nr.type1 import Type1, Type1Fields
-from csilab.phy.records import Measurement
+from csilab.codebooks.type2 import Type2
+from csilab.link import FeedbackLink
+from csilab.metrics.rates import user_rates
+from csilab.phy.air import Air
+from csilab.phy.linalg import unit_power
+from csilab.phy.records import Measurement, Pair
 from csilab.phy.system import System
+from csilab.selectors.classical import Paired
 
 pytestmark = pytest.mark.reference
 
@@ -60,7 +66,7 @@ def test_a_reference_report_has_its_precoder_and_its_bits(cases, number):
         assert (codebook.precoder(received)[0] - expected).abs().max() < 1e-5
 
 
-def sgcs(codebook, downlink):
+def overlap(codebook, downlink):
     report = codebook.encode(Measurement(downlink, None))
     estimate = codebook.decode(report, None).coefficients
     return torch.linalg.vecdot(estimate, downlink / downlink.norm(dim=2, keepdim=True), dim=2)
@@ -68,11 +74,25 @@ def sgcs(codebook, downlink):
 
 def test_the_rel16_search_beats_the_reference(downlink):
     codebooks = [Rel16(System(), param_combination=number) for number in range(1, 9)]
-    ours = [float(sgcs(codebook, downlink).abs().square().mean()) for codebook in codebooks]
+    ours = [float(overlap(codebook, downlink).abs().square().mean()) for codebook in codebooks]
     gains = np.subtract(ours, REL16_SGCS)
     assert gains.min() > 0
     assert gains.mean() > 0.005
 
 
 def test_the_type1_search_is_no_worse_than_the_reference(downlink):
-    assert sgcs(Type1(System()), downlink).abs().square().mean() >= TYPE1_SGCS
+    assert overlap(Type1(System()), downlink).abs().square().mean() >= TYPE1_SGCS
+
+
+def test_rel17_keeps_the_rate_of_the_papers_report(shared, downlink):
+    system = System()
+    uplink = torch.from_numpy(np.load(shared / "reference/uma_pairs.npz")["uplink"])
+    air = Air(system)
+    batch = air.sound(Pair(downlink, uplink))
+
+    def rate(codebook):
+        estimate = FeedbackLink(system, Paired(system), codebook)(batch).estimate
+        rates = user_rates(unit_power(downlink), estimate, air.downlink_snr(downlink), system.users)
+        return rates.sum(1).mean()
+
+    assert rate(Rel17(system)) > 0.97 * rate(Type2(system))

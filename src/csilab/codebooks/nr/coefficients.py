@@ -121,7 +121,9 @@ def _references(halves: Tensor, weaker: Tensor, prune: bool) -> tuple[Tensor, Te
     # A coefficient that is not sent has the length 0, and no error from any grid.
     floor = LOWEST / 2 if prune else 0
     levels = torch.exp2(_steps(along) / 2) * (along > floor)
-    error, offset = ((along - levels).square().sum(-1) * tops.square()).min(3, keepdim=True)
+    error = (along - levels).square().sum(-1) * tops.square()
+    # Grids 3 dB apart share their levels, and rounding must not decide between them.
+    error, offset = (error * (1 + 1e-3 * offsets) * gains**1e-3).min(3, keepdim=True)
     gain = error.sum(-1, keepdim=True).argmin(2, keepdim=True)
     steps, tops = (x.gather(3, offset).take_along_dim(gain, 2)[:, :, 0, 0] for x in (steps, tops))
     return steps.long() + TOP_REFERENCE, tops

@@ -6,15 +6,17 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.codebooks.nr.coefficients import LOWEST, TOP_AMPLITUDE, Coefficients, Powers, Values
+from csilab.codebooks.nr.coefficients import LOWEST, TOP_AMPLITUDE, Coefficients, Values
 from csilab.phy.linalg import divide, power
 
-# Mean squared errors over the square of the level in question.
+# Mean squared errors over the square of the level in question, as measured on simulated ports
+# with flat and with falling powers. Plain rounding to 3 dB and 16 phases would give 0.023.
 INNER_LEVEL = 0.021
-TOP_LEVEL = 0.012
-LOWEST_LEVEL = 0.05
-CLIPPED_LEVEL = 0.15
-UNSENT = 0.4
+TOP_LEVEL = 0.01
+LOWEST_LEVEL = 0.06
+CLIPPED_LEVEL = 0.14
+UNSENT = 0.38
+UNSELECTED = 1.8
 
 
 def unexplained(values: Values, quantized: Values) -> Float[Tensor, " sample"]:
@@ -23,13 +25,14 @@ def unexplained(values: Values, quantized: Values) -> Float[Tensor, " sample"]:
     return (power(values).sum((2, 3)) - divide(overlap, power(quantized).sum((2, 3)))).sum(1)
 
 
-def coefficient_variance(
+def port_variance(
     coefficients: Coefficients, layer_limit: int, total_limit: int | None
-) -> tuple[Powers, Float[Tensor, "sample layer 1"]]:
-    """The expected squared error at each place of the bitmap, and on a port that is not selected.
+) -> tuple[Float[Tensor, "sample layer port"], Float[Tensor, " sample"]]:
+    """The expected squared error, summed over taps, on each selected port and on any other.
 
     A coefficient that is left out lies below half its lowest level, or, where the report has
-    reached one of its limits on the count, below the weakest one that is sent.
+    reached one of its limits on the count, below the weakest one that is sent. A pair of ports
+    that is not selected lies below the weakest pair that is.
     """
     sent = coefficients.i17 > 0
     squared = coefficients.amplitudes().square()
@@ -43,4 +46,9 @@ def coefficient_variance(
     weakest = squared.masked_fill(~sent, math.inf).amin((2, 3), keepdim=True)
     limited = (counts == layer_limit) | (total == (total_limit or 0))
     bound = torch.maximum((coefficients.references() * LOWEST / 2).square(), weakest * limited)
-    return torch.where(sent, share * squared, UNSENT * bound), UNSENT * weakest[..., 0]
+    variance = torch.where(sent, share * squared, UNSENT * bound)
+
+    pairs = torch.where(sent, squared, variance).sum(2).unflatten(2, (2, -1)).mean((1, 2))
+    # The more steeply the selected pairs' powers fall, the further below them the others lie.
+    flatness = pairs.amin(1) / pairs.mean(1)
+    return variance.sum(2), (UNSELECTED * flatness).clamp_max(1) * pairs.amin(1)

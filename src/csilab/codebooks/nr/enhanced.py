@@ -149,7 +149,7 @@ class EnhancedCodebook(StandardCodebook):
         }
 
     def _body_widths(self, count: Count) -> Numbers:
-        """Amplitudes, phases and bitmap by priority: all once for group 1, and again for group 2."""
+        """Amplitudes, phases and bitmap by priority, once for group 1 and again for group 2."""
         slot = torch.arange(self.places, device=count.device)
         sent, early = slot < count - self.rank, slot < (count + 1) // 2 - self.rank
         marked, early_marks = self._sends_bitmap(count), slot < self.places - count // 2

@@ -86,6 +86,7 @@ class Rel16(EnhancedCodebook):
         self.beam_sets = Subsets(system.elements, row["beams"])
         self.tap_sets = Subsets(self.window - 1, self.num_taps - 1)
         self.max_bits = self.size(self.max_count)
+        self.cpu_block = 4000 // (rank * max(system.subbands, 4))
 
         # The standard numbers a basis's beams with n1 fastest, unlike the antennas.
         pattern = "(n1 q1) (n2 q2) element -> (q1 q2) (n2 n1) element"
@@ -93,7 +94,7 @@ class Rel16(EnhancedCodebook):
         self.register_buffer("bases", bases, persistent=False)
         self.register_buffer("delays", dft(system.subbands), persistent=False)
         self.searcher = Rel16Search(
-            bases, system.subbands, row["beams"], self.num_taps, self.max_nonzero, self.window
+            bases, system.subbands, rank, row["beams"], self.num_taps, self.max_nonzero, self.window
         )
 
     def search_fields(self, channel: Channel) -> Rel16Fields:

@@ -1,15 +1,29 @@
 """The Rel-16 UE's search, which the standard leaves open."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from jaxtyping import Complex, Int
 from torch import Tensor, nn
 
-from csilab.codebooks.nr.coefficients import Coefficients, Strongest, quantize, select
-from csilab.codebooks.nr.standard import dft
+from csilab.codebooks.nr.alignment import (
+    Alignment,
+    Planes,
+    from_planes,
+    squared,
+    step,
+    times_conjugate,
+    to_planes,
+)
+from csilab.codebooks.nr.coefficients import Coefficients, Powers, Strongest, quantize, select
 from csilab.phy.linalg import divide, power
+
+# Tuned on simulated UMa channels, where a search eight times as long gains about 0.001 of SGCS.
+BASES, STARTS, FINALISTS = 4, 5, 4
+HEAT_ROUNDS, FINAL_ROUNDS, POLISH_STEPS = 1, 3, 2
+
+HANDICAP = 1e-5
+"""The share of its score that each later candidate gives up, so that rounding breaks no tie."""
 
 
 class Choice(NamedTuple):
@@ -24,50 +38,122 @@ class Choice(NamedTuple):
 
 
 class Rel16Search(nn.Module):
-    """Maximizes the SGCS against each subband's eigenvectors, summed over layers."""
+    """Maximizes the SGCS against each subband's eigenvectors, summed over layers.
+
+    The beams with the most power need not be the ones that a few taps describe best, and the fit
+    has local optima. So several bases race, each from several starts. A start takes one strong
+    beam as the phase reference of every subband, so the eigenvectors' own phases play no part.
+    """
 
     bases: Tensor
-    delays: Tensor
+    forms: Tensor
     windows: Tensor
 
     def __init__(
-        self, bases: Tensor, subbands: int, beams: int, taps: int, limit: int, window: int
+        self,
+        bases: Complex[Tensor, "basis beam element"],
+        subbands: int,
+        rank: int,
+        num_beams: int,
+        num_taps: int,
+        max_nonzero: int,
+        window: int,
     ) -> None:
         super().__init__()
-        self.beams, self.taps, self.limit = beams, taps, limit
+        self.subbands, self.num_beams, self.num_taps = subbands, num_beams, num_taps
+        self.max_nonzero = max_nonzero
+        self.alignment = Alignment(subbands, num_taps, min(max_nonzero, 2 * max_nonzero // rank))
         first = -torch.arange(window if window < subbands else 1)
         windows = ((first[:, None] + torch.arange(window)) % subbands).sort().values
+        # A beam's power vᴴRv is one real dot product with the covariance R.
+        forms = torch.view_as_real(bases[..., None] * bases[..., None, :].conj())
         self.register_buffer("bases", bases, persistent=False)
-        self.register_buffer("delays", dft(subbands) / math.sqrt(subbands), persistent=False)
+        self.register_buffer("forms", forms.flatten(2).flatten(0, 1), persistent=False)
         self.register_buffer("windows", windows[:, 1:], persistent=False)
 
-    def forward(self, targets: Complex[Tensor, "sample layer port subband"]) -> Choice:
-        count, rank, _, subbands = targets.shape
-        sample = torch.arange(count, device=targets.device)
-        rows = targets.mT.reshape(count, -1, self.bases.shape[-1])
-        energy = power(rows @ self.bases.flatten(0, 1).mH).sum(1).unflatten(1, self.bases.shape[:2])
-        energy, beams = energy.topk(self.beams)
-        basis = energy.sum(-1).argmax(1)
-        beams = beams[sample, basis].sort().values
-        b = (rows @ self.bases[basis[:, None], beams].mH).reshape(count, rank, subbands, -1)
-        lead = b.take_along_dim(power(b).sum(2, keepdim=True).argmax(3, keepdim=True), 3)
-        x = b * lead.sgn().conj()
-        for _ in range(6):
-            spectrum = self.delays.conj() @ x
-            first, taps, strongest, values, kept = self._support(spectrum)
-            w = self.delays[taps].mT @ (values * kept)
-            scale = divide((w.conj() * b).sum(-1, keepdim=True), power(w).sum(-1, keepdim=True))
-            x = w + divide(scale.conj() * (b - scale * w), power(scale).amax(2, keepdim=True))
-        return Choice(basis, beams, first, taps, strongest, quantize(values, strongest, kept))
+    def forward(self, layers: Complex[Tensor, "sample layer port subband"]) -> Choice:
+        """`layers` are the ideal precoders, at unit norm."""
+        bases, beams, targets = self._candidates(layers)
+        winner, targets, precoders = self._race(targets)
+        spectrum = self._spectrum(precoders)
+        first_tap, taps, shift, strongest = self._taps(power(spectrum))
+        places = ((taps + shift) % self.subbands)[..., None].expand(-1, -1, -1, spectrum.shape[3])
 
-    def _support(self, spectrum: Tensor) -> tuple[Tensor, ...]:
-        subbands, beams = spectrum.shape[2:]
-        peak = power(spectrum).flatten(2).argmax(2)
-        shift = (torch.arange(subbands, device=peak.device) + peak[..., None] // beams) % subbands
-        spectrum = spectrum.take_along_dim(shift[..., None], 2)
-        energy, slots = power(spectrum).sum(-1)[:, :, self.windows].topk(self.taps - 1)
-        window = energy.sum((1, 3)).argmax(1)
+        # The race knew neither the window nor the limit that the layers share.
+        values = spectrum.gather(2, places)
+        kept = select(power(values), strongest, self.max_nonzero)
+        for _ in range(POLISH_STEPS):
+            sparse = torch.zeros_like(spectrum).scatter_(2, places, values * kept)
+            precoders = self.alignment.precoders(to_planes(sparse.transpose(0, 1)))
+            values = self._spectrum(step(targets, precoders)[0]).gather(2, places)
+        sample = torch.arange(len(layers), device=layers.device)
+        basis, beams = bases[sample, winner], beams[sample, winner]
+        return Choice(basis, beams, first_tap, taps, strongest, quantize(values, strongest, kept))
+
+    def _candidates(self, layers: Tensor) -> tuple[Tensor, Tensor, Planes]:
+        """The bases whose best beams hold the most power, those beams, and the layers on them."""
+        count, rank = layers.shape[:2]
+        rows = layers.mT.reshape(count, -1, self.bases.shape[-1])
+        covariance = torch.view_as_real(rows.mT @ rows.conj()).flatten(1)
+        energy = (covariance @ self.forms.T).unflatten(1, self.bases.shape[:2])
+        energy, beams = _handicapped(energy, 2).topk(self.num_beams, sorted=False)
+        bases = _handicapped(energy.sum(-1), 1).topk(min(BASES, len(self.bases))).indices
+        beams = beams.take_along_dim(bases[..., None], 1).sort().values
+        targets = rows @ self.bases[bases[..., None], beams].flatten(1, 2).mH
+        targets = targets.view(count, rank, self.subbands, 2, -1, self.num_beams)
+        return bases, beams, to_planes(targets.permute(4, 1, 0, 2, 3, 5).flatten(-2))
+
+    def _race(self, targets: Planes) -> tuple[Tensor, Planes, Planes]:
+        """The best candidate's place, and its targets and precoders as `[..., layer, sample]`."""
+        # The batch is [start, basis, layer, sample].
+        energy = _handicapped(squared(targets).sum(0), 0)
+        strongest = energy.topk(min(STARTS, len(energy)), 0).indices
+        references = _pick(targets, strongest, 2)[:, :, None]
+        references = divide(references, squared(references).sqrt())
+        starts = times_conjugate(targets[:, :, :, None], references)
+        precoders, scores = self.alignment(targets[:, :, :, None], starts, HEAT_ROUNDS)
+
+        # Layers share the beams only, so each brings its own n-th best start to a candidate.
+        scores, order = _handicapped(scores, 0).sort(0, descending=True)
+        finalists = _handicapped(scores.sum(2, keepdim=True).flatten(0, 1), 0).topk(FINALISTS, 0)[1]
+        basis = finalists % scores.shape[1]
+        start = _pick(order.flatten(0, 1), finalists, 0)
+        targets = _pick(targets, basis, 3)
+        precoders = _pick(precoders.flatten(3, 4), start * scores.shape[1] + basis, 3)
+        precoders, scores = self.alignment(targets, precoders, FINAL_ROUNDS)
+
+        scores = _handicapped(scores, 0)
+        winner = _pick(basis, scores.sum(1, keepdim=True).argmax(0, keepdim=True), 0)
+        best = scores.masked_fill(basis != winner, -1).argmax(0, keepdim=True)
+        targets, precoders = (_pick(x, best, 3).squeeze(3) for x in (targets, precoders))
+        return winner[0, 0], targets, precoders
+
+    def _spectrum(self, precoders: Planes) -> Complex[Tensor, "sample layer tap beam"]:
+        return from_planes(self.alignment.spectrum(precoders)).transpose(0, 1)
+
+    def _taps(self, powers: Powers) -> tuple[Tensor, Tensor, Tensor, Strongest]:
+        """M_initial, the taps, and the strongest coefficient's tap and beam. Taps count from it.
+
+        Above 19 subbands, the taps of all layers must lie in one window.
+        """
+        peak = powers.flatten(2).argmax(2)
+        shift, strongest = peak[..., None] // powers.shape[3], peak % powers.shape[3]
+        around = (torch.arange(self.subbands, device=peak.device) + shift) % self.subbands
+        energy = powers.sum(-1).gather(2, around)
+        energy, slots = energy[:, :, self.windows].topk(self.num_taps - 1)
+        window = _handicapped(energy.sum((1, 3)), 1).argmax(1)
         slots = slots.take_along_dim(window[:, None, None, None], 2)[:, :, 0].sort().values
         taps = nn.functional.pad(self.windows[window[:, None, None], slots], (1, 0))
-        values = spectrum.take_along_dim(taps[..., None], 2)
-        return -window, taps, peak % beams, values, select(power(values), peak % beams, self.limit)
+        return -window, taps, shift, strongest
+
+
+def _handicapped(scores: Tensor, dim: int) -> Tensor:
+    factors = 1 - HANDICAP * torch.arange(scores.shape[dim], device=scores.device)
+    return scores * factors.view(-1, *[1] * (scores.ndim - 1 - dim))
+
+
+def _pick(x: Tensor, index: Tensor, dim: int) -> Tensor:
+    """`gather`, with `index` broadcast over the other axes."""
+    shape = list(x.shape)
+    shape[dim] = index.shape[dim - x.ndim]
+    return x.gather(dim, index.expand(shape))

@@ -18,7 +18,7 @@ from csilab.codebooks.nr.coefficients import (
     quantize,
     select,
 )
-from csilab.codebooks.nr.distortion import coefficient_variance, unexplained
+from csilab.codebooks.nr.distortion import INNER_LEVEL, port_variance, unexplained
 from csilab.codebooks.nr.enhanced import Count, EnhancedCodebook, coefficients_of, constant
 from csilab.codebooks.nr.standard import MAX_CQI_SUBBANDS, TABLES, Precoder, check_subbands, dft
 from csilab.codebooks.nr.subsets import Subsets
@@ -76,6 +76,7 @@ class Rel17(EnhancedCodebook):
         self.port_sets = Subsets(self.num_ports // 2, self.num_beams // 2)
         self.window = window if self.num_taps == 2 else 1
         self.max_bits = self.size(self.max_count)
+        self.relative_error = INNER_LEVEL if self.max_count == self.places else None
         # The most coefficients that, with their bitmap, take no more room than the full report.
         counts = range(rank, min(self.max_count, self.places - 1) + 1)
         self.sparse_count = max((n for n in counts if self.size(n) <= self.max_bits), default=None)
@@ -116,10 +117,15 @@ class Rel17(EnhancedCodebook):
         """
         fields = report.fields
         full = self.sparse_count if self.max_count == self.places else self.max_count
-        sent, unsent = coefficient_variance(coefficients_of(fields), self.max_nonzero, full)
-        unsent = (self.num_taps * unsent).repeat(1, 1, self.num_ports)
-        variance = unsent.scatter_(2, self._ports(fields), sent.sum(2))
-        return Feedback(self._columns(fields).conj_physical(), variance)
+        selected, others = port_variance(coefficients_of(fields), self.max_nonzero, full)
+        variance = others[:, None, None].repeat(1, self.rank, self.num_ports)
+        variance.scatter_(2, self._ports(fields), selected)
+        columns = self._columns(fields).conj_physical()
+        if self.num_taps == 2 and not self.coherent:
+            # That UE's taps have no origin. A port's own delay is the strongest coefficient's.
+            origin = (fields.i16[:, None] + 1) * (fields.i18 // self.num_beams)
+            columns = columns * self.delays[origin][:, :, None]
+        return Feedback(columns, variance)
 
     def _taps(self, channel: Channel) -> Complex[Tensor, "sample layer tap port"]:
         """Each layer's precoder on the taps that the UE may choose, at unit norm."""

@@ -22,6 +22,8 @@ TABLES = tomllib.loads(files(__package__).joinpath("tables.toml").read_text(enco
 MAX_CQI_SUBBANDS = 19
 """The most that Table 5.2.1.4-2 gives: 72 resource blocks in fours, off the grid at both ends."""
 
+GPU_BLOCK = 2048
+
 Precoder = Complex[Tensor, "sample subband port layer"]
 
 
@@ -31,7 +33,7 @@ class StandardCodebook(Codebook):
     equal_halves = True
     coherent = False
 
-    cpu_block: int = 512
+    cpu_block: int = 1024
     """Samples searched at once on a CPU, where the search is fastest while it fits the cache."""
 
     def __init__(self, system: System, num_ports: int, rank: int, max_rank: int) -> None:
@@ -77,7 +79,7 @@ class StandardCodebook(Codebook):
                 f"a channel of shape {list(channel.shape)} does not fit a codebook for "
                 f"[sample, ue_antenna of at least {self.rank}, {self.num_ports}, {self.subbands}]"
             )
-        blocks = channel.to(torch.complex64).split(self.cpu_block if channel.is_cpu else 4096)
+        blocks = channel.to(torch.complex64).split(self.cpu_block if channel.is_cpu else GPU_BLOCK)
         found = [self.search_fields(block) for block in blocks]
         return self.report(type(found[0])(*map(torch.cat, zip(*found, strict=True))))
 

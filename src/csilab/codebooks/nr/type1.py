@@ -40,7 +40,7 @@ class Type1(StandardCodebook):
     neighboring beams. The search tries every PMI for the highest SGCS, summed over layers.
     """
 
-    cpu_block = 128
+    cpu_block = 32
 
     beams: Tensor
     choices: Tensor
