@@ -5,16 +5,18 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Complex, Float
 from scipy.special import stdtrit
 from torch import Tensor
 
 from csilab.codebooks.beams.dataset import nonzero, normalized_layers
-from csilab.codebooks.beams.distances import CHORDAL, Words
+from csilab.codebooks.beams.distances import CHORDAL, Vectors, Words
 from csilab.phy.records import Measurement
 
-CONFIDENCE = 0.95
+CONFIDENCE = 0.85
+MAX_HELD_OUT_CHANNELS = 2**15
 
+HeldOut = Complex[Tensor, "sample subband row antenna"]
 Gains = Float[Tensor, "codebook sample"]
 
 
@@ -25,37 +27,66 @@ class Choice(NamedTuple):
     means: list[float]
 
 
-def held_out_gains(
-    codebooks: Sequence[Words], validation: Iterable[Measurement], limit: int
-) -> Gains:
-    """Each non-zero sample's normalized gain, averaged over subbands.
-
-    Reading stops with the chunk that brings the count to `limit`.
-    """
-    gains = [torch.empty(len(codebooks), 0)]
+def hold_out(validation: Iterable[Measurement]) -> HeldOut | None:
+    """The first non-zero samples, up to `MAX_HELD_OUT_CHANNELS` subband channels, if any."""
+    parts, room = [], MAX_HELD_OUT_CHANNELS
     for channel, _ in validation:
-        usable = channel[nonzero(channel)]
-        vectors = normalized_layers(usable)
-        scores = torch.stack([CHORDAL.nearest(vectors, words)[1] for words in codebooks])
-        gains.append(scores.unflatten(1, (len(usable), channel.shape[3])).mean(2).cpu())
-        limit -= len(usable)
-        if limit <= 0:
+        subbands = channel.shape[3]
+        usable = channel[nonzero(channel)][: math.ceil(room / subbands)]
+        if len(usable):
+            parts.append(normalized_layers(usable).unflatten(0, (-1, subbands)))
+        room -= len(usable) * subbands
+        if room <= 0:
             break
-    return torch.cat(gains, 1)
+    return torch.cat(parts) if parts else None
 
 
-def choose(gains: Gains) -> Choice:
+def held_out_gains(codebooks: Sequence[Words], held_out: HeldOut) -> Gains:
+    """Each sample's normalized gain, averaged over subbands."""
+    scores = [CHORDAL.nearest(held_out.flatten(0, 1), words)[1] for words in codebooks]
+    return torch.stack(scores).unflatten(1, held_out.shape[:2]).mean(2).cpu()
+
+
+def design_effect(train: Vectors, train_samples: int, held_out: HeldOut, beams: Words) -> float:
+    """How many samples are worth one independent sample: 1, or more if they come in groups.
+
+    Neighbors on a track or a grid go to the same part and take the same beam, so the two parts'
+    beam counts differ by more than chance. This is Pearson's χ² of those counts over its degrees
+    of freedom. `train` may hold several subbands of each of its `train_samples`.
+    """
+    sizes = train_samples, len(held_out)
+    first, second = (
+        CHORDAL.nearest(part, beams)[0].bincount(minlength=len(beams)) / len(part)
+        for part in (train, held_out[:, held_out.shape[1] // 2])
+    )
+    pooled = (sizes[0] * first + sizes[1] * second) / sum(sizes)
+    terms = ((first - second).square() / pooled)[pooled > 0]
+    chi_squared = float(terms.sum()) * math.prod(sizes) / sum(sizes)
+    return max(chi_squared / max(len(terms) - 1, 1), 1.0)
+
+
+def choose(gains: Gains, effect: float = 1.0) -> Choice:
     """The best of the codebooks that clearly beat the first one, or else the first.
 
-    "Clearly" is a one-sided paired t-test over samples, since a sample's subbands are not
-    independent. A codebook fitted on little data wins slightly on most channels and misses a few
-    entirely, which a small validation part may not show. So the test counts one such miss.
+    "Clearly" is a one-sided paired t-test in which `effect` samples count as one. A codebook
+    fitted on little data wins slightly on most channels and misses a few entirely, which a small
+    validation part may not show. So the test counts one such miss.
     """
     means, samples = gains.mean(1), gains.shape[1]
-    if samples == 0:
-        return Choice(0, means.tolist())
     differences = torch.cat([gains - gains[0], -means[0].expand(len(gains), 1)], 1)
-    margin = float(stdtrit(samples, CONFIDENCE)) * differences.std(1) / math.sqrt(samples + 1)
-    clear = differences.mean(1) > margin
+    quantile = float(stdtrit(max(samples / effect, 1), CONFIDENCE))
+    clear = differences.mean(1) > quantile * differences.std(1) * math.sqrt(effect / (samples + 1))
     clear[0] = True
     return Choice(int(torch.where(clear, means, -1).argmax()), means.tolist())
+
+
+def explain(choice: Choice, samples: int) -> str:
+    """The grounds for a choice against DFT, as the end of a sentence."""
+    taken, means = choice
+    where = f"on {samples:,} validation samples"
+    if taken:
+        return f"with a gain of {means[taken]:.3f} against dft's {means[0]:.3f} {where}"
+    return (
+        f"as no variant clearly beat its gain of {means[0]:.3f} {where} "
+        f"(the best had {max(means[1:]):.3f})"
+    )

@@ -14,8 +14,8 @@ from csilab.phy.system import System
 
 GRIDS = ("frequency", "angle")
 
-# A sector's users lie all around in azimuth, but within this elevation of the tilted boresight.
-ELEVATION_DEG = 15.0
+# A sector's users spread widely in azimuth, but most lie within this of boresight in elevation.
+ELEVATION_DEG = 10.0
 
 
 def axis_gain(elements: int, bits: int, reach: float) -> float:

@@ -147,7 +147,7 @@ def _column_maxima(scores: Float[Tensor, "word point"]) -> tuple[Index, Values]:
     words, points = scores.shape
     if points == 0:
         return scores.new_zeros(0, dtype=torch.int64), scores.new_zeros(0)
-    # Channels-last pooling is vectorized on a CPU, where `max(dim)` is not and takes 7 times longer.
+    # Channels-last pooling is vectorized on a CPU, and `max(dim)` is not.
     image = scores.reshape(1, words, 1, points).permute(0, 3, 1, 2)
     best, index = max_pool2d(image, (words, 1), return_indices=True)
     return index.flatten(), best.flatten()

@@ -15,7 +15,7 @@ def kmeans(
     distance: str = "auto",
     codeword: str = "auto",
     iterations: int = 100,
-    tolerance: float = 3e-4,
+    tolerance: float = 1e-4,
     ports_per_index: int = 1,
     search: str = "coherent",
 ) -> Codebook:

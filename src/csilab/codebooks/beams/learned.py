@@ -7,10 +7,17 @@ import torch
 from torch import Tensor
 
 from csilab.codebooks.beams.base import BeamCodebook
-from csilab.codebooks.beams.choice import choose, held_out_gains
+from csilab.codebooks.beams.choice import (
+    HeldOut,
+    choose,
+    design_effect,
+    explain,
+    held_out_gains,
+    hold_out,
+)
 from csilab.codebooks.beams.dataset import gather, normalized_layers
 from csilab.codebooks.beams.dft import Dft
-from csilab.codebooks.beams.distances import CHORDAL, EUCLIDEAN, Points, Words
+from csilab.codebooks.beams.distances import CHORDAL, EUCLIDEAN, Distance, Points, Words
 from csilab.codebooks.beams.lloyd import Clustering, lloyd, seed_words
 from csilab.codebooks.beams.steering import nearest_steering
 from csilab.errors import InputError, check_choice, check_integer, check_number
@@ -21,11 +28,10 @@ from csilab.phy.system import System
 DISTANCES = {"chordal": CHORDAL, "euclidean": EUCLIDEAN}
 CODEWORDS = ("centroid", "steering")
 
-# Variants are first compared on a subset, and only the best go on to all the data.
+# Much data is first clustered on a subset. That is a cheap start, and a cheap trial of variants.
 TRIAL_POINTS_PER_BEAM = 32
 MIN_TRIAL_POINTS = 8192
 TRIAL_TOLERANCE = 3e-3
-VALIDATION_SAMPLES = 8192
 
 
 class Recipe(NamedTuple):
@@ -67,7 +73,7 @@ class KMeansBeams(BeamCodebook):
         distance: str = "auto",
         codeword: str = "auto",
         iterations: int = 100,
-        tolerance: float = 3e-4,
+        tolerance: float = 1e-4,
     ) -> None:
         super().__init__(system, num_ports, bits)
         check_choice("codebook.distance", distance, ("auto", *DISTANCES))
@@ -76,6 +82,7 @@ class KMeansBeams(BeamCodebook):
         check_number("codebook.tolerance", tolerance, 0, 1)
         self.distance, self.codeword = distance, codeword
         self.iterations, self.tolerance = iterations, tolerance
+        self._trial_size = max(MIN_TRIAL_POINTS, TRIAL_POINTS_PER_BEAM * 2**self.bits)
         self.register_buffer("dft", Dft(system, bits=self.bits).codewords, persistent=False)
         self.register_buffer("codewords", self.dft.clone())
         self.register_buffer("fitted", torch.tensor(False))
@@ -91,23 +98,31 @@ class KMeansBeams(BeamCodebook):
         points = Points(data.rows, torch.ones(len(data.rows), device=data.rows.device))
         start = "earlier" if self.fitted else "seeded"
         if "auto" in (self.distance, self.codeword):
-            codewords, runs, verdict = self._compare(points, start, validation)
+            codewords, runs, verdict = self._compare(points, start, hold_out(validation))
         else:
-            variant = Variant(Recipe(self.distance, start), self.codeword)
-            runs = {variant.recipe: self._cluster(points, variant.recipe, self.tolerance)}
+            recipe = Recipe(self.distance, start)
+            variant = Variant(recipe, self.codeword)
+            words = None
+            if points.size > self._trial_size and not self.fitted:
+                words = self._try(points.thinned(self._trial_size), recipe).words
+            runs = {recipe: self._cluster(points, recipe, words)}
             codewords, verdict = self._beams(variant, runs), f"Took {variant}, as configured"
         self.codewords.copy_(codewords)
         self.fitted.fill_(True)
         curves = {f"distortion/{recipe}": run.distortion for recipe, run in runs.items()}
         return FitLog(curves, f"{verdict}; fitted on {data.describe('channels')}.")
 
-    def _variants(self, start: str) -> list[Variant]:
+    def _variants(self, start: str, effect: float) -> list[Variant]:
+        # Samples that come in groups cover fewer directions than their number suggests, and the
+        # next group may lie anywhere. So priors count groups, and no variant goes without one.
+        group = round(effect)
+        least = group if group > 1 else 0
         recipes = [
-            Recipe("chordal", start),
-            Recipe("euclidean", start),
-            Recipe("chordal", "seeded", prior=2),
-            Recipe("chordal", "dft", prior=4),
-            Recipe("chordal", "dft", prior=16),
+            Recipe("chordal", start, least),
+            Recipe("euclidean", start, least),
+            Recipe("chordal", "seeded", 2 * group),
+            Recipe("chordal", "dft", 4 * group),
+            Recipe("chordal", "dft", 16 * group),
         ]
         return [
             Variant(recipe, codeword)
@@ -117,48 +132,45 @@ class KMeansBeams(BeamCodebook):
         ]
 
     def _compare(
-        self, points: Points, start: str, validation: Iterable[Measurement]
+        self, points: Points, start: str, held_out: HeldOut | None
     ) -> tuple[Words, dict[Recipe, Clustering], str]:
-        variants = self._variants(start)
-        trial = points.thinned(max(MIN_TRIAL_POINTS, TRIAL_POINTS_PER_BEAM * len(self.dft)))
-        subset = trial.size < points.size
-        tolerance = max(self.tolerance, TRIAL_TOLERANCE) if subset else self.tolerance
+        if held_out is None:
+            return self.dft, {}, "Took dft, as there is no validation sample to choose on"
+        trial = points.thinned(self._trial_size)
+        samples = min(trial.size, -(-points.size // self.system.subbands))
+        effect = design_effect(trial.vectors, samples, held_out, self.dft)
+        variants = self._variants(start, effect)
         recipes = dict.fromkeys(variant.recipe for variant in variants)
-        runs = {recipe: self._cluster(trial, recipe, tolerance) for recipe in recipes}
-
-        if subset:
-            beams = [self._beams(variant, runs) for variant in variants]
-            means = held_out_gains(beams, validation, VALIDATION_SAMPLES).mean(1)
-            # Few points favor the cautious variants, so the plain one always goes on too.
-            finalists = dict.fromkeys([variants[0].recipe, variants[int(means.argmax())].recipe])
+        if trial.size == points.size:
+            runs = {recipe: self._cluster(points, recipe) for recipe in recipes}
+        else:
+            runs = {recipe: self._try(trial, recipe) for recipe in recipes}
+            gains = held_out_gains([self._beams(variant, runs) for variant in variants], held_out)
+            # Few points favor the cautious variants, so the boldest always goes on too.
+            best = variants[int(gains.mean(1).argmax())]
+            finalists = dict.fromkeys([variants[0].recipe, best.recipe])
             for recipe in finalists:
-                runs[recipe] = self._cluster(points, recipe, self.tolerance, runs[recipe].words)
+                runs[recipe] = self._cluster(points, recipe, runs[recipe].words)
             variants = [variant for variant in variants if variant.recipe in finalists]
 
         candidates = {"dft": self.dft}
         if self.fitted:
             candidates["the earlier codebook"] = self.codewords
         candidates |= {str(variant): self._beams(variant, runs) for variant in variants}
-        gains = held_out_gains(list(candidates.values()), validation, VALIDATION_SAMPLES)
-        taken, means = choose(gains)
-        name = list(candidates)[taken]
-        if gains.shape[1] == 0:
-            reason = "as there is no validation sample to choose on"
-        elif taken == 0:
-            reason = (
-                f"as nothing clearly beat its gain of {means[0]:.3f} on {gains.shape[1]:,} "
-                f"validation samples (best other: {max(means[1:]):.3f})"
-            )
-        else:
-            reason = (
-                f"with a gain of {means[taken]:.3f} against dft's {means[0]:.3f} on "
-                f"{gains.shape[1]:,} validation samples"
-            )
-        return candidates[name], runs, f"Took {name}, {reason}"
+        choice = choose(held_out_gains(list(candidates.values()), held_out), effect)
+        name = list(candidates)[choice.taken]
+        return candidates[name], runs, f"Took {name}, {explain(choice, len(held_out))}"
 
-    def _cluster(
-        self, points: Points, recipe: Recipe, tolerance: float, words: Words | None = None
-    ) -> Clustering:
+    def _try(self, points: Points, recipe: Recipe) -> Clustering:
+        return lloyd(*self._problem(points, recipe), tolerance=TRIAL_TOLERANCE)
+
+    def _cluster(self, points: Points, recipe: Recipe, words: Words | None = None) -> Clustering:
+        return lloyd(*self._problem(points, recipe, words), self.iterations, self.tolerance)
+
+    def _problem(
+        self, points: Points, recipe: Recipe, words: Words | None = None
+    ) -> tuple[Points, Words, Distance]:
+        """The points with the recipe's prior, the first words, and the distance."""
         distance = DISTANCES[recipe.distance]
         if recipe.prior:
             beams = points.vectors.new_zeros(len(self.dft), *points.vectors.shape[1:])
@@ -171,7 +183,7 @@ class KMeansBeams(BeamCodebook):
             words = seed_words(points, len(self.dft), distance)
         elif words is None:
             words = self.dft if recipe.start == "dft" else self.codewords
-        return lloyd(points, words, distance, self.iterations, tolerance)
+        return points, words, distance
 
     def _beams(self, variant: Variant, runs: dict[Recipe, Clustering]) -> Words:
         centroids = runs[variant.recipe].words

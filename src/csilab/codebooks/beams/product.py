@@ -57,7 +57,7 @@ class ProductQuantizer(Codebook):
         ports_per_index: int = 1,
         search: str = "coherent",
         iterations: int = 100,
-        tolerance: float = 3e-4,
+        tolerance: float = 1e-4,
     ) -> None:
         super().__init__()
         check_integer("ports.count", num_ports, low=2)
