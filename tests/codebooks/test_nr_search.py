@@ -13,6 +13,7 @@ from csilab.codebooks.nr.rel16 import Rel16
 from csilab.codebooks.nr.rel17 import Rel17
 from csilab.codebooks.nr.type1 import Type1, Type1Fields
 from csilab.codebooks.search import port_coefficients
+from csilab.metrics.rates import single_user_rate
 from csilab.phy.linalg import phasor, power, subband_layers, unit_norm
 from csilab.phy.records import Measurement
 from csilab.phy.system import System
@@ -21,6 +22,7 @@ SYSTEM = System(ue_antennas=4)
 CODEBOOKS = {
     "type1": lambda: Type1(SYSTEM),
     "type1 mode 2 rank 2": lambda: Type1(SYSTEM, mode=2, rank=2),
+    "type1 by rate": lambda: Type1(SYSTEM, rank=2, objective="rate"),
     "rel16": lambda: Rel16(SYSTEM),
     "rel16 rank 4": lambda: Rel16(SYSTEM, rank=4),
     "rel17": lambda: Rel17(SYSTEM),
@@ -85,7 +87,8 @@ def test_decode_gives_the_conjugate_precoder(name, channel):
 @pytest.mark.parametrize("array", [(2, 1), (4, 1), (2, 2), (3, 2)])
 @pytest.mark.parametrize(("mode", "rank"), list(itertools.product((1, 2), (1, 2))))
 def test_type1_finds_the_best_of_all_reports(array, mode, rank):
-    codebook = Type1(System(*array, subbands=3, ue_antennas=2, users=1), None, mode, rank)
+    system = System(*array, subbands=3, ue_antennas=2, users=1)
+    codebook = Type1(system, None, mode, rank)
     channel = normal(20, 2, codebook.num_ports, 3)
     sizes = (*codebook.choices.shape[:3], 2 ** codebook.widths[3])
     *wideband, i2 = torch.cartesian_prod(*map(torch.arange, sizes)).T
@@ -94,6 +97,14 @@ def test_type1_finds_the_best_of_all_reports(array, mode, rank):
     gains = power(torch.einsum("slpt,wpl->stwl", layers, precoders)).sum(-1)
     best = gains.unflatten(2, (-1, sizes[3])).amax(3).mean(1).amax(1)
     torch.testing.assert_close(score(codebook, channel).mean(1), best)
+
+    codebook = Type1(system, None, mode, rank, "rate")
+    channel = channel / power(channel).mean((1, 2), keepdim=True).sqrt()
+    received = torch.einsum("srpt,wpl->stwrl", channel, precoders)
+    rates = (torch.eye(rank) + received.mH @ received).det().real.log2()
+    best = rates.unflatten(2, (-1, sizes[3])).amax(3).mean(1).amax(1)
+    estimate = codebook.decode(encode(codebook, channel), None).coefficients
+    torch.testing.assert_close(single_user_rate(channel, estimate, torch.ones(20)), best)
 
 
 @pytest.mark.parametrize(("subbands", "number"), [(8, 6), (13, 2), (8, 8), (26, 4)])

@@ -18,7 +18,7 @@ from csilab.codebooks.nr.alignment import (
 from csilab.codebooks.nr.coefficients import Coefficients, Powers, Strongest, quantize, select
 from csilab.phy.linalg import divide, power
 
-# Tuned on simulated UMa channels, where a search eight times as long gains about 0.001 of SGCS.
+# Tuned on simulated UMa channels, where a search seven times as long gains under 0.005 of SGCS.
 BASES, STARTS, FINALISTS = 4, 5, 4
 HEAT_ROUNDS, FINAL_ROUNDS, POLISH_STEPS = 1, 3, 2
 

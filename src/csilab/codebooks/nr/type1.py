@@ -18,7 +18,7 @@ from csilab.codebooks.nr.standard import (
     check_subbands,
     oversampling,
 )
-from csilab.errors import InputError, check_integer
+from csilab.errors import InputError, check_choice, check_integer
 from csilab.phy.linalg import power, subband_layers, unit_norm
 from csilab.phy.records import Channel, Report
 from csilab.phy.system import System
@@ -37,7 +37,8 @@ class Type1(StandardCodebook):
     """One beam for each layer, and on each subband the phase φ between the polarizations.
 
     The layers are [v; φ·v] and [v'; −φ·v']. In mode 2 each subband also picks one of four
-    neighboring beams. The search tries every PMI for the highest SGCS, summed over layers.
+    neighboring beams. The search tries every PMI, for the highest SGCS summed over layers or, with
+    `objective="rate"`, for the highest single-user rate at 0 dB per element on each subband.
     """
 
     cpu_block = 32
@@ -48,11 +49,18 @@ class Type1(StandardCodebook):
     subband_order: Tensor
 
     def __init__(
-        self, system: System, num_ports: int | None = None, mode: int = 1, rank: int = 1
+        self,
+        system: System,
+        num_ports: int | None = None,
+        mode: int = 1,
+        rank: int = 1,
+        objective: str = "sgcs",
     ) -> None:
         check_panel("type1", system, num_ports)
         super().__init__(system, system.antennas, rank, 2)
         check_integer("codebook.mode", mode, high=2)
+        check_choice("codebook.objective", objective, ("sgcs", "rate"))
+        self.objective = objective
         check_subbands(system.subbands, MAX_CQI_SUBBANDS, "Type I")
         if system.elements == 1 and mode == 2:
             raise InputError("codebook.mode=2 needs 4 ports or more (TS 38.214 Table 5.2.2.2.1-1)")
@@ -70,26 +78,49 @@ class Type1(StandardCodebook):
         self.register_buffer("subband_order", even_then_odd, persistent=False)
 
     def search_fields(self, channel: Channel) -> Type1Fields:
-        layers = unit_norm(subband_layers(channel, self.rank), 2)
-        # [layer, half, beam, subband · sample]: with the samples last, picking beams copies rows.
-        gains = self.beams @ layers.permute(1, 2, 3, 0).flatten(2).unflatten(1, (2, -1))
-        # |a + φb|² = |a|² + |b|² + 2·Re(conj(φ)·a·conj(b)), with −φ on the second layer.
+        by_rate = self.objective == "rate"
+        if by_rate:
+            rows = unit_norm(channel.flatten(1, 2), 1).view(channel.shape)
+        else:
+            rows = unit_norm(subband_layers(channel, self.rank), 2)
+        # [row, half, beam, subband · sample]: with the samples last, picking beams copies rows.
+        gains = self.beams @ rows.permute(1, 2, 3, 0).flatten(2).unflatten(1, (2, -1))
+        # [phase, i11 · i12 · i13, group, subband, sample]
+        scores = (self._rates if by_rate else self._similarities)(gains)
+        scores = scores.unflatten(3, (self.subbands, -1))
+        best = scores.amax((0, 2)).sum(1).argmax(0)
+        sample = torch.arange(len(best), device=best.device)
+        i2 = scores[:, best, :, :, sample].permute(0, 3, 2, 1).flatten(2).argmax(2)
+        _, vertical, offsets = self.choices.shape[:3]
+        return Type1Fields(
+            best // offsets // vertical, best // offsets % vertical, best % offsets, i2
+        )
+
+    def _similarities(self, gains: Tensor) -> Tensor:
+        """Σ |a + φb|² / 2 over layers, from |a|² + |b|² + 2·Re(conj(φ)·a·conj(b))."""
         level, cross = power(gains).sum(1) / 2, gains[:, 0] * gains[:, 1].conj()
+        real, imag = cross.real, cross.imag
+        each = torch.stack([level + real, level + imag, level - real, level - imag], 1)
         choices = self.choices.flatten(0, 2)
         if self.rank == 1:
-            score = level[0] + torch.maximum(cross[0].real.abs(), cross[0].imag.abs())
-            score = score[choices[..., 0]]
-        else:
-            first, second = choices.unbind(-1)
-            turned = cross[0][first] - cross[1][second]
-            score = level[0][first] + level[1][second] + torch.maximum(turned.real, turned.imag)
-        best = score.amax(1).unflatten(1, (self.subbands, -1)).sum(1).argmax(0)
+            return each[0][:, choices[..., 0]]
+        return each[0, :2][:, choices[..., 0]] + each[1, 2:][:, choices[..., 1]]
 
-        i11, i12, i13 = torch.unravel_index(best, self.choices.shape[:3])
-        vectors = self.beams[choices[best]]
-        a, b = torch.einsum("sgle,slhet->hstgl", vectors, layers.unflatten(2, (2, -1)))
-        cophased = a[..., None, :] + self._cophasing(self.phases) * b[..., None, :]
-        return Type1Fields(i11, i12, i13, power(cophased).sum(-1).flatten(2).argmax(2))
+    def _rates(self, gains: Tensor) -> Tensor:
+        """log det(I + (HW)ᴴHW), for H at unit mean power on each subband."""
+        gains = gains * math.sqrt(len(gains) * self.num_ports / (2 * self.rank))
+        turned = self._cophasing(self.phases).T[..., None, None] * gains[:, 1, None, None]
+        received = gains[:, 0, None, None] + turned
+        own, choices = 1 + power(received).sum(0), self.choices.flatten(0, 2)
+        if self.rank == 1:
+            return own[0].log()[:, choices[..., 0]]
+        first, second = choices.unbind(-1)
+        mixed = received.new_zeros(len(self.phases), *first.shape, gains.shape[-1])
+        for antenna in received:
+            mixed.addcmul_(antenna[0][:, first], antenna[1].conj_physical()[:, second])
+        rates = (own[0][:, first] * own[1][:, second] - power(mixed)).log()
+        # PMIs that span one space have one rate. The one with the strongest first layer wins.
+        return rates.add_(own[0].log()[:, first], alpha=1e-3)
 
     def precoder(self, report: Report) -> Precoder:
         i11, i12, i13, i2 = report.fields
