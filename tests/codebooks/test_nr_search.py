@@ -104,7 +104,9 @@ def test_type1_finds_the_best_of_all_reports(array, mode, rank):
     rates = (torch.eye(rank) + received.mH @ received).det().real.log2()
     best = rates.unflatten(2, (-1, sizes[3])).amax(3).mean(1).amax(1)
     estimate = codebook.decode(encode(codebook, channel), None).coefficients
-    torch.testing.assert_close(single_user_rate(channel, estimate, torch.ones(20)), best)
+    # The search breaks ties with a thousandth of the first layer's rate.
+    rate = single_user_rate(channel, estimate, torch.ones(20))
+    torch.testing.assert_close(rate, best, rtol=1e-3, atol=0)
 
 
 @pytest.mark.parametrize(("subbands", "number"), [(8, 6), (13, 2), (8, 8), (26, 4)])
