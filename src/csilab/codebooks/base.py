@@ -24,6 +24,9 @@ class Codebook(Part, ABC):
     coherent: bool = True
     """Whether a report keeps the gain and phase between subbands, so that NMSE has a meaning."""
 
+    relative_error: float | None = None
+    """Squared error over a coefficient's power, if every port is quantized, each on its own."""
+
     max_bits: int | None = None
     """The largest report that `encode` makes."""
 

@@ -19,6 +19,9 @@ class Part(nn.Module):
     descent), or both, and keeps what it learns in its `state_dict`.
     """
 
+    capturable: bool = False
+    """Whether it never waits for the GPU, so that a training step can be a CUDA graph."""
+
     @property
     def learns(self) -> bool:
         return hasattr(self, "fit") or hasattr(self, "loss")

@@ -33,10 +33,15 @@ class PortRequest(NamedTuple):
     """What a codebook asks of the selector.
 
     With `equal_halves`, the first half of the ports is group 0 and the second half group 1.
+    `relative_error` is the quantizer's squared error over a coefficient's power, where it treats
+    all ports alike. `pilot_noise` is the CSI-RS noise that the base station expects on one
+    subband, over the downlink's mean power, if the cell's whole power went to one antenna.
     """
 
     count: int  # type: ignore[assignment]
     equal_halves: bool = False
+    relative_error: float | None = None
+    pilot_noise: Float[Tensor, " #sample"] | None = None
 
 
 class Measurement(NamedTuple):

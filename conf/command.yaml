@@ -1,0 +1,16 @@
+# @package _global_
+# What every command shares.
+defaults:
+  - _self_
+
+hydra:
+  # To the microsecond, so that runs that start together get folders of their own.
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}_${hydra.job.name}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}_${hydra.job.name}_sweep
+    subdir: ${hydra.job.num}
+  # Hydra would overwrite .hydra/ in a reused folder before the command could refuse it.
+  output_subdir: null
+  job:
+    chdir: false

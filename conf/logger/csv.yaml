@@ -1,0 +1,1 @@
+backend: csv  # only curves.csv, which every run writes

@@ -1,0 +1,1 @@
+_target_: csilab.networks.losses.BinaryCrossEntropy

@@ -1,0 +1,2 @@
+_target_: csilab.networks.losses.FocalLoss
+gamma: 2.0

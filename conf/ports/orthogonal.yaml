@@ -1,0 +1,2 @@
+count: 32  # P
+oversampling: 1

@@ -1,0 +1,2 @@
+count: 32  # P
+oversampling: 4  # rotations along each axis of the array

@@ -1,0 +1,2 @@
+# The strongest ports of the downlink itself.
+_target_: csilab.selectors.classical.DownlinkOracle

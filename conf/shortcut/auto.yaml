@@ -1,0 +1,1 @@
+w: auto  # the residual's mean amplitude in training

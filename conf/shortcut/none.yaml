@@ -1,0 +1,1 @@
+w: null  # the network gives the whole channel

@@ -1,0 +1,1 @@
+w: 0.01  # the choice of Ma et al.

@@ -1,0 +1,1 @@
+w: 0.05  # output = input + w × network

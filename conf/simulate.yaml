@@ -1,0 +1,15 @@
+defaults:
+  - command
+  - _self_
+  - system: paper
+  - channel: uma
+  - trainer: auto
+  - override hydra/job_logging: none
+
+hydra:
+  job:
+    name: simulate
+
+num_samples: 10000
+seed: 0  # its channels never coincide with those of a training, validation or test split
+output: null  # a .npz, .mat or .h5 file; null writes pairs.npz into the run's folder

@@ -1,0 +1,30 @@
+defaults:
+  - command
+  - _self_
+  - system: paper
+  - channel: uma
+  - data: quick
+  - snr: fixed
+  - conditions: ideal
+  - ports: oversampled
+  - padding: circular
+  - loss: focal
+  - shortcut: weighted
+  - training: quick
+  - trainer: auto
+  - logger: wandb
+  - reconstructor: none
+  - codebook: type2
+  - selector: cnn
+  - experiment: null
+  - override hydra/job_logging: none
+
+hydra:
+  job:
+    name: train
+
+seed: 0  # of training alone; data.seed draws the channels and the noise of validation and test
+cache: ${oc.env:CSILAB_CACHE,.csilab-cache}  # the folder of simulated channels
+estimates: null  # an .npz file for the base station's estimates and the reports' sizes
+init: null  # a run whose weights training starts from, as in a codebook's periodic update
+figures: null  # the paper figure that a sweep's report draws

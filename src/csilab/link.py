@@ -1,0 +1,112 @@
+"""One feedback link: select, measure, encode, decode, reconstruct."""
+
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from csilab.codebooks.base import Codebook
+from csilab.errors import InputError, check_integer
+from csilab.phy.air import Batch
+from csilab.phy.part import Part
+from csilab.phy.records import Estimate, Measurement, PortRequest, Report, Uplink
+from csilab.phy.selection import Selection
+from csilab.phy.system import System
+from csilab.reconstructors.base import Evidence, Reconstructor
+from csilab.selectors.base import Selector
+
+ROLES = ("selector", "codebook", "reconstructor")
+
+
+class Outcome(NamedTuple):
+    selection: Selection
+    report: Report
+    estimate: Estimate
+
+
+def check_port_count(system: System, num_ports: int) -> None:
+    """Refuse a P that the angle-delay grid cannot give."""
+    check_integer("ports.count", num_ports, high=system.antennas * system.subbands)
+
+
+class FeedbackLink(nn.Module):
+    """The three parts and the air between them. `num_ports` is the paper's P.
+
+    It starts in evaluation mode, where no sample's result depends on its batch.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        selector: Selector,
+        codebook: Codebook,
+        reconstructor: Reconstructor | None = None,
+        num_ports: int = 32,
+    ) -> None:
+        super().__init__()
+        self.system, self.selector, self.codebook = system, selector, codebook
+        self.reconstructor = reconstructor or Reconstructor()
+        self.num_ports = num_ports if selector.beamformed else system.antennas
+        check_port_count(system, self.num_ports)
+        if self.reconstructor.needs_prior and not selector.has_prior:
+            raise InputError(
+                "reconstructor=lmmse needs a selector that has a covariance: "
+                "selector=covariance, periodogram or static_eigen"
+            )
+        if self.reconstructor.learns and codebook.rank > 1:
+            raise InputError(
+                f"codebook.rank={codebook.rank} does not go with a learned reconstructor, which "
+                "serves the strongest layer only: take reconstructor=none"
+            )
+        self.eval()
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """The parts by role, in link order."""
+        return {role: getattr(self, role) for role in ROLES}
+
+    @property
+    def needs_uplink(self) -> bool:
+        return self.selector.observes in ("uplink", "clean_uplink")
+
+    def request(self, batch: Batch) -> PortRequest:
+        codebook = self.codebook
+        heard = None if self.selector.observes == "nothing" else batch.uplink
+        noise = batch.air.expected_pilot_noise(heard, batch.downlink.device)
+        return PortRequest(self.num_ports, codebook.equal_halves, codebook.relative_error, noise)
+
+    def select(self, batch: Batch) -> Selection:
+        return self.selector(self._observation(batch), self.request(batch))
+
+    def measure(self, batch: Batch) -> Measurement:
+        """What the UE sees."""
+        return batch.air.measure(batch, self.select(batch).ports)
+
+    def feed_back(
+        self, batch: Batch, selection: Selection | None = None
+    ) -> tuple[Report, Evidence]:
+        """The UE's report, and all that the base station then has."""
+        selection = selection or self.select(batch)
+        measurement = batch.air.measure(batch, selection.ports)
+        report = self.codebook.encode(measurement)
+        feedback = self.codebook.decode(report, measurement.groups)
+        return report, Evidence(feedback, selection, batch.uplink, self.codebook.coherent)
+
+    def forward(self, batch: Batch, selection: Selection | None = None) -> Outcome:
+        """Run the link, on `selection` if its ports are already chosen."""
+        report, evidence = self.feed_back(batch, selection)
+        estimate = self.reconstructor(evidence)
+        shape = (*estimate.shape[:3], self.system.subbands)
+        return Outcome(evidence.selection, report, estimate.expand(shape))
+
+    def _observation(self, batch: Batch) -> Uplink:
+        observes, device = self.selector.observes, batch.downlink.device
+        if observes == "nothing":
+            empty = torch.empty(0, *self.system.sample_shape, dtype=torch.complex64, device=device)
+            return Uplink(empty, torch.empty(0, device=device))
+        clean = batch.downlink if observes == "downlink" else batch.clean_uplink
+        if clean is None or (observes == "uplink" and batch.uplink is None):
+            raise InputError("this selector needs an uplink, and the channels have none")
+        if observes == "uplink" and batch.uplink is not None:
+            return batch.uplink
+        return Uplink(clean, torch.zeros(len(clean), device=device))

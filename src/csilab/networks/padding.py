@@ -1,0 +1,67 @@
+"""3×3 convolutions with circular or zero padding."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+PADDINGS = ("circular", "zero")
+
+
+class _Wrap(torch.autograd.Function):
+    """One row and column before the image, and `bottom` and `right` after, from the far edges.
+
+    Autograd's own circular padding copies the whole image several times in each direction.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bottom: int, right: int) -> Tensor:
+        batch, channels, height, width = x.shape
+        ctx.size = height, width
+        padded = x.new_empty(batch, height + 1 + bottom, width + 1 + right, channels)
+        image = x.permute(0, 2, 3, 1)
+        rows = padded[:, 1 : height + 1]
+        rows[:, :, 1 : width + 1] = image
+        rows[:, :, 0] = image[:, :, -1]
+        if right:
+            rows[:, :, -1] = image[:, :, 0]
+        padded[:, 0] = padded[:, height]
+        if bottom:
+            padded[:, -1] = padded[:, 1]
+        return padded.permute(0, 3, 1, 2)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        height, width = ctx.size
+        # In place: the convolution made this gradient for this function alone.
+        padded = gradient.permute(0, 2, 3, 1)
+        padded[:, height] += padded[:, 0]
+        if padded.shape[1] > height + 1:
+            padded[:, 1] += padded[:, -1]
+        rows = padded[:, 1 : height + 1]
+        rows[:, :, width] += rows[:, :, 0]
+        if padded.shape[2] > width + 1:
+            rows[:, :, 1] += rows[:, :, -1]
+        return rows[:, :, 1 : width + 1].contiguous().permute(0, 3, 1, 2), None, None
+
+
+class PaddedConv(nn.Conv2d):
+    """The same function as `nn.Conv2d(..., 3, stride, padding=1, padding_mode=...)`, faster."""
+
+    def __init__(self, inputs: int, outputs: int, stride: tuple[int, int], padding: str) -> None:
+        super().__init__(inputs, outputs, 3, stride, padding=1, bias=False)
+        self.circular = padding == "circular"
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.circular:
+            return super().forward(x)
+        # A stride that divides the size never reaches the far edge's padding.
+        bottom, right = (
+            int((size - 1) % step == 0) for size, step in zip(x.shape[2:], self.stride, strict=True)
+        )
+        if torch.compiler.is_exporting():
+            padded = functional.pad(x, (1, right, 1, bottom), mode="circular")
+        else:
+            padded = _Wrap.apply(x, bottom, right)
+        return functional.conv2d(padded, self.weight, stride=self.stride)

@@ -1,0 +1,149 @@
+"""How the base station beamforms CSI-RS: DFT ports, dense beamformed ports or plain antennas."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from jaxtyping import Complex, Float, Int
+from torch import Tensor
+
+from csilab.phy.dft import DftBasis, Rotation
+from csilab.phy.linalg import power
+from csilab.phy.records import Channel, Estimate, Groups
+
+PortChannel = Complex[Tensor, "sample ue_antenna port subband"]
+Coefficients = Complex[Tensor, "sample layer port #subband"]
+
+
+class Ports(ABC):
+    """Port p has weights b[p, antenna, subband], and measures Σ_a h[a, m]·conj(b[p, a, m]).
+
+    A sample axis of length 1 means the same ports for every sample.
+    """
+
+    groups: Groups
+    shared: bool = False
+    """Whether one set of ports serves every user of the cell."""
+
+    @property
+    def count(self) -> int:
+        return self.groups.shape[1]
+
+    @abstractmethod
+    def measure(self, channel: Channel) -> PortChannel:
+        """What the UE receives from each port on each subband."""
+
+    @abstractmethod
+    def expand(self, coefficients: Coefficients) -> Estimate:
+        """The channel in the ports' span that has these coefficients: eq. (2) of Ma et al."""
+
+    @abstractmethod
+    def peak_power(self) -> Float[Tensor, " #sample"] | float:
+        """Σ_p ‖b[p, :, m]‖² on the subband where it is largest."""
+
+    def captured(self, channel: Channel) -> Float[Tensor, " sample"] | None:
+        """The channel's power in the ports' span, or None where they span everything."""
+        return None
+
+
+def halves(count: int, device: torch.device) -> Groups:
+    """Group 0 for the first half of the ports, and group 1 for the rest."""
+    return (2 * torch.arange(count, device=device) >= count).long()[None]
+
+
+class Antennas(Ports):
+    """Plain CSI-RS: one port for each antenna."""
+
+    shared = True
+
+    def __init__(self, count: int, device: torch.device) -> None:
+        self.groups = halves(count, device)
+
+    def measure(self, channel: Channel) -> PortChannel:
+        return channel
+
+    def expand(self, coefficients: Coefficients) -> Estimate:
+        return coefficients
+
+    def peak_power(self) -> float:
+        return float(self.count)
+
+
+class DftPorts(Ports):
+    """Columns of one rotation of the angle-delay basis, by index into `[beam, delay]`."""
+
+    def __init__(
+        self,
+        basis: DftBasis,
+        indices: Int[Tensor, "#sample port"],
+        rotation: Rotation,
+        shared: bool = False,
+    ) -> None:
+        self.basis, self.indices, self.rotation, self.shared = basis, indices, rotation, shared
+        system = basis.system
+        self._beams = indices // system.subbands
+        self._delays = basis.delays[indices % system.subbands][:, None]
+        if system.polarizations == 2:
+            self.groups = self._beams // system.elements
+        else:
+            self.groups = halves(indices.shape[1], indices.device)
+
+    def _rows(self, like: Tensor) -> Tensor:
+        shape = (*like.shape[:2], self.count, self.basis.system.subbands)
+        return self._beams[:, None, :, None].expand(shape)
+
+    def measure(self, channel: Channel) -> PortChannel:
+        beams = self.basis.to_beams(channel, self.rotation)
+        return beams.gather(2, self._rows(channel)) * self._delays.conj()
+
+    def expand(self, coefficients: Coefficients) -> Estimate:
+        system = self.basis.system
+        beams = coefficients.new_zeros(*coefficients.shape[:2], system.antennas, system.subbands)
+        beams = beams.scatter_add(2, self._rows(coefficients), coefficients * self._delays)
+        return self.basis.from_beams(beams, self.rotation)
+
+    def peak_power(self) -> float:
+        return self.count / self.basis.system.subbands
+
+    def captured(self, channel: Channel) -> Float[Tensor, " sample"]:
+        return power(self.measure(channel).sum(-1)).sum((1, 2))
+
+
+class BeamformedPorts(Ports):
+    """Dense ports: b[p] = Σ_i mixing[p, i]·gains[i]·directions[i].
+
+    The directions are orthonormal and `mixing` is unitary. A direction with no gain is not sent.
+    """
+
+    def __init__(
+        self,
+        directions: Complex[Tensor, "#sample port antenna subband"],
+        gains: Float[Tensor, "#sample port"],
+        mixing: Complex[Tensor, "port port"],
+        shared: bool = False,
+    ) -> None:
+        self.directions, self.gains, self.mixing, self.shared = directions, gains, mixing, shared
+        self.groups = halves(len(mixing), mixing.device)
+
+    def _along(self, channel: Channel) -> PortChannel:
+        return torch.stack(
+            [(self.directions * row[:, None]).sum(2) for row in channel.conj().unbind(1)], 1
+        ).conj()
+
+    def measure(self, channel: Channel) -> PortChannel:
+        return self.mixing.conj() @ (self._along(channel) * self.gains[:, None, :, None])
+
+    def _combine(self, weights: Coefficients) -> Estimate:
+        if weights.shape[-1] > 1:
+            return (self.directions[:, None] * weights[:, :, :, None]).sum(2)
+        combined = weights[..., 0] @ self.directions.flatten(2)
+        return combined.unflatten(2, self.directions.shape[2:])
+
+    def expand(self, coefficients: Coefficients) -> Estimate:
+        inverse = torch.where(self.gains > 0, 1 / self.gains, 0)
+        return self._combine((self.mixing.T @ coefficients) * inverse[:, None, :, None])
+
+    def peak_power(self) -> Float[Tensor, " #sample"]:
+        return (power(self.directions).sum(2) * self.gains[..., None].square()).sum(1).amax(-1)
+
+    def captured(self, channel: Channel) -> Float[Tensor, " sample"]:
+        return (power(self._along(channel).sum(-1)) * (self.gains > 0)[:, None]).sum((1, 2))

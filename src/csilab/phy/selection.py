@@ -1,0 +1,29 @@
+"""What a selector hands to the rest of the base station."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jaxtyping import Complex, Float
+from torch import Tensor
+
+from csilab.phy.ports import Ports
+from csilab.phy.records import Estimate
+
+
+class Prior(NamedTuple):
+    """A covariance R of the downlink at unit mean power, as the ports B see it.
+
+    `gram` is BᴴRB, the covariance of the port coefficients, and `lift(x)` is RBx.
+    `noise` is the variance that noisy CSI-RS is expected to add to each coefficient.
+    """
+
+    gram: Complex[Tensor, "#sample port port"]
+    lift: Callable[[Complex[Tensor, "sample layer port"]], Estimate]
+    noise: Float[Tensor, " #sample"] | None = None
+
+
+class Selection(NamedTuple):
+    """The ports and, if the selector has one, a prior covariance."""
+
+    ports: Ports
+    prior: Prior | None = None

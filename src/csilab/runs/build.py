@@ -1,0 +1,126 @@
+"""From a config to the objects that it names."""
+
+import difflib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from hydra.utils import get_object
+
+from csilab.channels.base import Source, Stored
+from csilab.errors import InputError, check_integer
+from csilab.link import ROLES, FeedbackLink, check_port_count
+from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.system import System
+from csilab.runs.config import Config
+from csilab.training.data import ChannelData, Sizes
+from csilab.training.progress import say
+from csilab.training.schedule import Hardware
+from csilab.training.stage import derived_seed
+
+T = TypeVar("T")
+
+
+def construct(key: str, constructor: Callable[..., T], values: Config, /, **more: Any) -> T:
+    """Call `constructor` with a group's values, and refuse a key that it does not have."""
+    if not isinstance(values, dict):
+        raise InputError(f"{key}={values} must be a group of keys")
+    parameters = inspect.signature(constructor).parameters
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        for name in values.keys() - parameters.keys():
+            close = difflib.get_close_matches(name, parameters, n=1)
+            hint = f"; did you mean {key}.{close[0]}?" if close else ""
+            raise InputError(f"{key}.{name}={values[name]} is not a key of {key}{hint}")
+    return constructor(**values, **more)
+
+
+def target(key: str, node: Config) -> Any:
+    """The class or function that a group's `_target_` names."""
+    try:
+        return get_object(node["_target_"])
+    except (ImportError, KeyError, ValueError):
+        raise InputError(f"{key}._target_={node.get('_target_')} cannot be imported") from None
+
+
+def build_system(config: Config) -> System:
+    return construct("system", System, config["system"])
+
+
+def build_hardware(config: Config) -> tuple[Hardware, torch.device]:
+    hardware = construct("trainer", Hardware, config["trainer"])
+    gpus = torch.cuda.device_count() if hardware.accelerator != "cpu" else 0
+    if (gpus or hardware.accelerator == "cuda") and hardware.devices > gpus:
+        raise InputError(
+            f"trainer.accelerator={hardware.accelerator} with trainer.devices={hardware.devices} "
+            f"needs that many GPUs, and there are {gpus}"
+        )
+    return hardware, torch.device("cuda" if gpus else "cpu")
+
+
+def recipe(config: Config, key: str) -> Config:
+    """A part's target and all its arguments: its group's, and those it asks for from others."""
+    beamformed = getattr(target("selector", config["selector"]), "beamformed", True)
+    offered = {
+        "system": config["system"],
+        "num_ports": config["ports"]["count"] if beamformed else None,
+        "oversampling": config["ports"]["oversampling"],
+        "padding": config["padding"]["mode"],
+        "criterion": config["loss"],
+        "shortcut_weight": config["shortcut"]["w"],
+    }
+    asked = inspect.signature(target(key, config[key])).parameters
+    return {name: value for name, value in offered.items() if name in asked} | config[key]
+
+
+def build(key: str, node: Config) -> Any:
+    """The object of a recipe. Its values stay plain data: only `_target_` is ever imported."""
+    values = {name: value for name, value in node.items() if name != "_target_"}
+    if "system" in values:
+        values["system"] = build_system(values)
+    if "criterion" in values:
+        values["criterion"] = build("loss", values["criterion"])
+    return construct(key, target(key, node), values)
+
+
+def build_source(config: Config) -> Source:
+    source = build("channel", config["channel"] | {"system": config["system"]})
+    if isinstance(source, Stored):
+        for note in source.notes:
+            say(note)
+    return source
+
+
+def build_link(config: Config) -> FeedbackLink:
+    """The configured link, with first weights that depend on `seed` alone."""
+    system, count = build_system(config), config["ports"]["count"]
+    check_integer("seed", config["seed"], low=0, high=2**32 - 1)
+    if recipe(config, "codebook").get("num_ports", 0) is not None:
+        check_port_count(system, count)
+    parts = []
+    for role in ROLES:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(derived_seed(config["seed"], role))
+            parts.append(build(role, recipe(config, role)))
+    selector, codebook, reconstructor = parts
+    return FeedbackLink(system, selector, codebook, reconstructor, count)
+
+
+def build_data(config: Config, link: FeedbackLink, device: torch.device) -> ChannelData:
+    """The configured channels. Nothing is simulated until a split is read."""
+    snr = construct("snr", Snr, config["snr"])
+    conditions = construct("conditions", Conditions, config["conditions"])
+    sizes = construct("data", Sizes, config["data"])
+    source, choices = build_source(config), config["choices"]
+    if link.needs_uplink and not source.has_uplink:
+        raise InputError(
+            f"selector={choices['selector']} needs an uplink, and channel={choices['channel']} "
+            "has none: take selector=antennas or static"
+        )
+    air = Air(source.system, snr, conditions, source.has_path_loss)
+    return ChannelData(source, air, sizes, Path(str(config["cache"])).expanduser(), device)
+
+
+def method_name(config: Config) -> str:
+    return "+".join(config["choices"][role] for role in ROLES)

@@ -1,0 +1,92 @@
+"""One file with a whole link: its weights, its fitted baselines and its config."""
+
+import pickle
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import yaml
+from torch import Tensor
+
+from csilab.errors import InputError
+from csilab.link import ROLES, FeedbackLink
+from csilab.phy.storage import atomic
+from csilab.runs.build import build_link
+from csilab.runs.config import LOCAL_KEYS, Config, flattened, search_path
+from csilab.runs.jobs import CHECKPOINT
+
+FORMAT_VERSION = 1
+
+State = dict[str, Tensor]
+
+
+class Checkpoint(NamedTuple):
+    """`parts` holds each role's weights, and `baselines` each fitted selector's."""
+
+    config: Config
+    parts: dict[str, State]
+    baselines: dict[str, State]
+
+
+def state_of(module: torch.nn.Module) -> State:
+    return {name: tensor.cpu() for name, tensor in module.state_dict().items()}
+
+
+def save(folder: Path, config: Config, link: FeedbackLink, baselines: dict[str, State]) -> None:
+    checkpoint = Checkpoint(
+        {key: value for key, value in config.items() if key not in LOCAL_KEYS},
+        {role: state_of(part) for role, part in link.parts.items()},
+        baselines,
+    )
+    with atomic(folder / CHECKPOINT) as partial:
+        torch.save({"format_version": FORMAT_VERSION, **checkpoint._asdict()}, partial)
+
+
+def read(run: Path | str, allow: Collection[str] = (), key: str = "run") -> Checkpoint:
+    """The checkpoint of a run's folder, or the file itself.
+
+    It may only name targets that the user's own config groups name, or that `allow` lists.
+    """
+    path = Path(str(run)).expanduser()
+    path = path if path.is_file() else path / CHECKPOINT
+    if not path.is_file():
+        raise InputError(f"{key}={run} is not a trained run: there is no {path}")
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+        raise InputError(f"{key}={run}: {path} is damaged, or holds more than plain data") from None
+    if not isinstance(stored, dict) or "format_version" not in stored:
+        raise InputError(f"{key}={run}: {path} is not a csilab checkpoint")
+    if stored["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"{key}={run} has format version {stored['format_version']}, and this csilab reads "
+            f"version {FORMAT_VERSION}: upgrade csilab"
+        )
+    for name, named in flattened(stored["config"]):
+        group, _, last = name.partition(".")
+        if name.endswith("_target_") and not (
+            named in allow or (last == "_target_" and named in _known_targets(group))
+        ):
+            raise InputError(
+                f"{key}={run} names {name}={named}, which none of your configs does. "
+                "If you trust that code, add its YAML with --config-dir"
+            )
+    return Checkpoint(*(stored[field] for field in Checkpoint._fields))
+
+
+def load(run: Path | str, allow: Collection[str] = ()) -> FeedbackLink:
+    """The trained link of a run, on the CPU."""
+    checkpoint = read(run, allow)
+    link = build_link(checkpoint.config)
+    for role in ROLES:
+        link.parts[role].load_state_dict(checkpoint.parts[role])
+    return link
+
+
+def _known_targets(group: str) -> list[Any]:
+    if group not in (*ROLES, "channel", "loss"):
+        return []
+    files = [file for folder in search_path() for file in (folder / group).glob("*.yaml")]
+    options = [yaml.safe_load(file.read_text(encoding="utf-8")) or {} for file in files]
+    return [option.get("_target_") for option in options]

@@ -1,0 +1,82 @@
+"""`csilab-evaluate`: score a trained link, or one that the config builds."""
+
+from functools import partial
+
+from omegaconf import DictConfig
+
+from csilab.channels.base import Split, Stored
+from csilab.errors import InputError
+from csilab.link import FeedbackLink
+from csilab.runs import checkpoint
+from csilab.runs.baselines import fit_baselines, methods, still_fitting
+from csilab.runs.build import build_data, build_hardware, build_link
+from csilab.runs.config import Config, resolved, typed_keys
+from csilab.runs.estimates import estimates_path, write_estimates
+from csilab.runs.folder import claim, sweep_folder, tidy
+from csilab.runs.stages import learn, plan
+from csilab.runs.stored import overridden, restore
+from csilab.runs.testing import conclude
+from csilab.runs.tracking import check_logger, track
+from csilab.training.data import ChannelData
+
+
+@tidy()
+def run(cfg: DictConfig) -> None:
+    config, stored = resolved(cfg), None
+    if config["run"] is not None:
+        stored = checkpoint.read(config["run"])
+        config = overridden(stored.config, config, typed_keys())
+    check_logger(config)
+    hardware, device = build_hardware(config)
+    link = build_link(config)
+    if stored:
+        restore(link, config, stored)
+    data = build_data(config, link.to(device), device)
+    source, notes = data.source, []
+    config["source"] = source.identity()
+    if not stored:
+        _check_needs_no_training(config, link, data)
+    stages = [] if stored else plan(config, link, data, hardware)
+
+    # The one case in which a stored source is not scored whole: the run was trained on it.
+    in_splits = not isinstance(source, Stored)
+    if stored and not in_splits and _trained_on(stored.config, config):
+        in_splits = True
+        notes.append("The run was trained on these channels, so only their test part is scored.")
+    test = data.batches(Split.TEST) if in_splits else data.whole()
+    inputs = data.whole() if isinstance(source, Stored) else test
+    estimates = estimates_path(config, link, len(inputs.samples))
+
+    with claim(config) as folder, track(config, folder, "evaluate") as tracker:
+        if stored:
+            fitted = still_fitting(stored.baselines, stored.config, config)
+        else:
+            notes += learn(config, stages, data, sweep_folder() or folder, tracker.curve)
+            fitted = fit_baselines(config, link, data) if in_splits else {}
+        if estimates:
+            positions = source.positions() if isinstance(source, Stored) else None
+            write_estimates(estimates, link, inputs, positions)
+        validation = partial(data.batches, Split.VALIDATION) if in_splits else None
+        compared = methods(config, link, data, fitted, validation)
+        conclude(compared, test, folder, tracker, {"notes": notes})
+
+
+def _check_needs_no_training(config: Config, link: FeedbackLink, data: ChannelData) -> None:
+    """Without a run, only a `fit` on a simulator's training split is open to a part."""
+    for role, part in link.parts.items():
+        if hasattr(part, "loss") or (part.learns and isinstance(data.source, Stored)):
+            raise InputError(
+                f"{role}={config['choices'][role]} must be trained first, and never on the "
+                "channels that are scored: run csilab-train, and then pass run=DIR"
+            )
+
+
+def _trained_on(trained: Config, config: Config) -> bool:
+    if trained["source"] != config["source"]:
+        return False
+    if trained["data"]["seed"] != config["data"]["seed"]:
+        raise InputError(
+            f"data.seed={config['data']['seed']} would split the run's own channels anew, and "
+            f"test on samples that it was trained on with data.seed={trained['data']['seed']}"
+        )
+    return True

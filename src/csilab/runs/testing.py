@@ -1,0 +1,108 @@
+"""Scores every method on the same drops and the same noise, and writes what a run leaves."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csilab.link import FeedbackLink
+from csilab.metrics.scoring import Scorer, paired_ratio, summarize
+from csilab.phy.air import Batch
+from csilab.phy.ports import Antennas
+from csilab.phy.selection import Selection
+from csilab.phy.storage import atomic
+from csilab.runs.baselines import Method
+from csilab.runs.figures.run import run_figures
+from csilab.runs.jobs import METRICS, SAMPLES, Row, Samples
+from csilab.runs.table import show_result
+from csilab.runs.tracking import Tracker
+from csilab.training.data import InOrder
+from csilab.training.progress import counted
+
+PERFECT = "perfect"
+
+
+def _scores(methods: list[Method], batch: Batch) -> Iterator[tuple[str, dict[str, Tensor]]]:
+    first = methods[0].link
+    scorer = Scorer(batch, first.codebook.rank)
+    selections: dict[tuple[Any, ...], Selection] = {}
+    for name, link, _ in methods:
+        key = (link.selector, link.codebook)
+        outcome = link(batch, selections.get(key))
+        selections[key] = outcome.selection
+        scores = scorer(outcome.estimate, outcome.selection.ports, link.codebook.coherent)
+        bits = outcome.report.bits
+        yield name, scores if bits is None else scores | {"bits": bits.float()}
+    antennas = Antennas(first.system.antennas, batch.downlink.device)
+    yield PERFECT, scorer(scorer.layers, antennas, coherent=False)
+
+
+@torch.no_grad()
+def score(methods: list[Method], batches: Iterable[Batch], total: int) -> dict[str, Samples]:
+    """Each method's metrics for each sample, and those of perfect CSI."""
+    # Filled in place: small arrays kept from each batch would pin the freed memory around them.
+    stores: dict[str, Samples] = defaultdict(dict)
+    filled: dict[tuple[str, str], int] = defaultdict(int)
+    for batch in counted(batches, total, "Scoring"):
+        for name, scores in _scores(methods, batch):
+            for metric, values in scores.items():
+                if metric not in stores[name]:
+                    stores[name][metric] = np.empty(total, np.float32)
+                start = filled[name, metric]
+                stores[name][metric][start : start + len(values)] = values.cpu().numpy()
+                filled[name, metric] += len(values)
+    return {
+        name: {metric: values[: filled[name, metric]] for metric, values in store.items()}
+        for name, store in stores.items()
+    }
+
+
+def objective(link: FeedbackLink, validation: InOrder) -> dict[str, Any]:
+    """What a sweeper should maximize: the validation sum rate, or SGCS where there is no rate."""
+    samples = score([Method("link", link)], validation, len(validation.samples))["link"]
+    metric = "sum_rate" if "sum_rate" in samples else "sgcs"
+    return {"metric": f"val_{metric}", "value": float(samples[metric].mean(dtype=np.float64))}
+
+
+def _rows(methods: list[Method], samples: dict[str, Samples], batches: InOrder) -> list[Row]:
+    snr_db = batches.air.snr.db
+    numeric = not isinstance(snr_db, str) and any(m.link.needs_uplink for m in methods)
+    described = {name: (link.num_ports, note) for name, link, note in methods}
+    own, rows = samples[methods[0].name], []
+    compared = "sum_rate" if "sum_rate" in own else "sgcs"
+    for name, values in samples.items():
+        ports, note = described.get(name, (None, ""))
+        ratio, half = paired_ratio(own[compared], values[compared])
+        rows.append(
+            {"method": name, "snr_db": float(snr_db) if numeric else None, "ports": ports}
+            | {"max_bits": int(values["bits"].max()) if "bits" in values else None}
+            | summarize(values)
+            | {"link_ratio": ratio, "link_ratio_ci95": half, "note": note or None}
+        )
+    return rows
+
+
+def conclude(
+    methods: list[Method],
+    batches: InOrder,
+    folder: Path,
+    tracker: Tracker,
+    extras: dict[str, Any],
+) -> dict[str, Any]:
+    """Test, draw, log and print. The metrics are written last, since they mark a finished job."""
+    samples = score(methods, batches, len(batches.samples))
+    metrics = {"rows": _rows(methods, samples, batches), "samples": len(batches.samples)} | extras
+    with atomic(folder / SAMPLES) as partial:
+        arrays: Any = {f"{n}/{m}": v for n, each in samples.items() for m, v in each.items()}
+        np.savez(partial, **arrays)
+    pictures = run_figures(folder, methods[0].link, next(iter(batches)), samples)
+    tracker.result(metrics, pictures)
+    with atomic(folder / METRICS) as partial:
+        partial.write_text(json.dumps(metrics, indent=1, allow_nan=False), encoding="utf-8")
+    show_result(metrics, folder)
+    return metrics

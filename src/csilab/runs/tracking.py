@@ -1,0 +1,115 @@
+"""Curves and results on their way to curves.csv and W&B. No result depends on W&B."""
+
+import csv
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from csilab.errors import check_choice
+from csilab.phy.storage import atomic
+from csilab.runs.build import method_name
+from csilab.runs.config import Config, flattened
+from csilab.runs.folder import sweep_folder
+from csilab.runs.jobs import CHECKPOINT, CURVES
+from csilab.runs.sweep import swept_keys
+from csilab.training.stage import Record
+
+RUN_ID = "wandb-id.txt"
+
+
+class Tracker:
+    """Writes each stage's curves into the run's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.points: list[dict[str, Any]] = []
+
+    def curve(self, stage: str, record: Record) -> None:
+        self.points.append({"stage": stage} | record)
+        columns = dict.fromkeys(key for point in self.points for key in point)
+        with atomic(self.folder / CURVES) as partial, partial.open("w", newline="") as file:
+            writer = csv.DictWriter(file, columns)
+            writer.writeheader()
+            writer.writerows(self.points)
+
+    def result(self, metrics: dict[str, Any], pictures: list[Path]) -> None:
+        """The result is already in the folder."""
+
+
+class WandbTracker(Tracker):
+    """Also logs `<stage>/<name>` on the stage's own axis, and the result as `test/<metric>`."""
+
+    def __init__(self, folder: Path, run: Any) -> None:
+        super().__init__(folder)
+        self.run = run
+        self.defined: set[str] = set()
+
+    def curve(self, stage: str, record: Record) -> None:
+        super().curve(stage, record)
+        axis = f"{stage}/{next(iter(record))}"
+        values = {f"{stage}/{name}": value for name, value in record.items()}
+        for name in sorted(values.keys() - self.defined):
+            self.run.define_metric(name, step_metric=None if name == axis else axis)
+        self.defined |= values.keys()
+        self.run.log(values)
+
+    def result(self, metrics: dict[str, Any], pictures: list[Path]) -> None:
+        import wandb
+
+        rows = metrics["rows"]
+        logged: dict[str, Any] = {
+            f"test/{name}" if row is rows[0] else f"baseline/{row['method']}/{name}": value
+            for row in rows
+            for name, value in row.items()
+            if isinstance(value, int | float)
+        }
+        if "objective" in metrics:
+            logged["objective"] = metrics["objective"]["value"]
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+        logged["results"] = wandb.Table(columns, [[row.get(c) for c in columns] for row in rows])
+        logged |= {f"figures/{path.stem}": wandb.Image(str(path)) for path in pictures}
+        self.run.log(logged)
+        if (self.folder / CHECKPOINT).exists():
+            artifact = wandb.Artifact(f"link-{self.run.id}", type="model")
+            # Immutable: the file is not copied into W&B's staging folder, where it would pile up.
+            artifact.add_file(str(self.folder / CHECKPOINT), skip_cache=True, policy="immutable")
+            self.run.log_artifact(artifact)
+
+
+def check_logger(config: Config) -> None:
+    check_choice("logger.backend", config["logger"]["backend"], ("wandb", "csv"))
+    modes = ("offline", "online", "disabled")
+    check_choice("logger.mode", config["logger"].get("mode", "offline"), modes)
+
+
+@contextmanager
+def track(config: Config, folder: Path, command: str) -> Iterator[Tracker]:
+    """One W&B run for the job, under the same id when it resumes, and closed however it ends."""
+    logger = config["logger"]
+    if logger["backend"] == "csv":
+        yield Tracker(folder)
+        return
+    import wandb
+
+    if not (folder / RUN_ID).exists():
+        with atomic(folder / RUN_ID) as partial:
+            partial.write_text(uuid.uuid4().hex[:12])
+    sweep, values = sweep_folder(), dict(flattened(config)) | config["choices"]
+    swept = {key: values.get(key) for key in swept_keys(sweep)} if sweep else {}
+    with wandb.init(
+        id=(folder / RUN_ID).read_text(),
+        # An offline run cannot resume: it adds a folder under the same id, which sync joins.
+        resume="allow" if logger["mode"] == "online" else None,
+        mode=logger["mode"],
+        project=logger["project"],
+        entity=logger["entity"],
+        dir=folder,
+        job_type=command,
+        group=sweep.name if sweep else None,
+        name=",".join(f"{key}={value}" for key, value in swept.items()) or method_name(config),
+        config=config | {"method": method_name(config), "swept": swept},
+        settings=wandb.Settings(silent=True, console="off"),
+    ) as run:
+        yield WandbTracker(folder, run)

@@ -1,0 +1,73 @@
+"""Simulated channels on disk, keyed by all that determines them."""
+
+import hashlib
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from csilab.channels.base import Simulator, Split
+from csilab.phy.records import Pair
+from csilab.phy.storage import atomic, require_disk
+from csilab.training.progress import counted
+
+LAYOUT_VERSION = 1
+
+
+def digest(value: Any) -> str:
+    """A hash of plain JSON values."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+class CachedSamples:
+    """One split of a simulator, generated on first use into `[sample, link, ...]` in a .npy file.
+
+    The file appears whole or not at all, and parallel jobs wait for the one that writes it.
+    """
+
+    def __init__(
+        self,
+        source: Simulator,
+        num_samples: int,
+        seed: int,
+        split: Split,
+        folder: Path,
+        device: torch.device,
+    ) -> None:
+        self.source, self.seed, self.split, self.device = source, seed, split, device
+        self.shape = (num_samples, 1 + source.has_uplink, *source.system.sample_shape)
+        key = digest([LAYOUT_VERSION, source.identity(), self.shape, seed, int(split)])
+        self.path = folder / f"{key}.npy"
+        if not self.path.exists():
+            what = f"caching {num_samples:,} {split.name.lower()} samples"
+            require_disk(self.path, 8 * math.prod(self.shape), what)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def read(self, rows: NDArray[np.int64]) -> Pair:
+        if not self.path.exists():
+            self._generate()
+        # A map of its own for each read, so that the pages read do not stay resident.
+        links = torch.from_numpy(np.load(self.path, mmap_mode="r")[rows])
+        return Pair(*(link.contiguous() for link in links.unbind(1)))
+
+    def _generate(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path.with_suffix(".lock")):
+            if self.path.exists():
+                return
+            for left_by_a_killed_job in self.path.parent.glob(f".{self.path.stem}.*"):
+                left_by_a_killed_job.unlink()
+            blocks = self.source.generate(len(self), self.seed, self.split, self.device)
+            header = {"descr": "<c8", "fortran_order": False, "shape": self.shape}
+            with atomic(self.path) as partial, partial.open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, header)
+                for pair in counted(blocks, len(self), f"Simulating {self.split.name.lower()}"):
+                    links = [link for link in pair if link is not None]
+                    file.write(torch.stack(links, 1).cpu().numpy().data)

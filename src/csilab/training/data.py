@@ -1,0 +1,193 @@
+"""Noisy-uplink, perfect-downlink batches from a simulator or a file."""
+
+import gc
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from numpy.typing import NDArray
+
+from csilab.channels.base import Samples, Simulator, Source, Split, Stored
+from csilab.errors import InputError, check_integer
+from csilab.phy.air import Air, Batch
+from csilab.phy.noise import FixedNoise, FreshNoise
+from csilab.phy.records import Pair
+from csilab.phy.storage import require_memory
+from csilab.training.cache import CachedSamples
+
+CPU = torch.device("cpu")
+CHUNK_ELEMENTS = {"cpu": 2**17, "cuda": 2**21}
+"""Channel elements scored at once: what fits a CPU's cache, or keeps a GPU busy."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The `data` group. For a file, the sizes only cap its parts."""
+
+    train_samples: int = 61_440
+    val_samples: int = 2_560
+    test_samples: int = 5_120
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("train_samples", "val_samples", "test_samples"):
+            check_integer(f"data.{name}", getattr(self, name))
+        check_integer("data.seed", self.seed, low=0, high=2**32 - 1)
+
+    def of(self, split: Split) -> int:
+        return (self.train_samples, self.val_samples, self.test_samples)[split]
+
+
+class Prefix:
+    """The first samples of a set."""
+
+    def __init__(self, samples: Samples, limit: int) -> None:
+        self.samples, self.limit = samples, limit
+
+    def __len__(self) -> int:
+        return min(len(self.samples), self.limit)
+
+    def read(self, rows: NDArray[np.int64]) -> Pair:
+        return self.samples.read(rows)
+
+
+def _each(pair: Pair, index: slice | torch.Tensor) -> Pair:
+    return Pair(pair.downlink[index], None if pair.uplink is None else pair.uplink[index])
+
+
+def _moved(pair: Pair, device: torch.device) -> Pair:
+    return Pair(pair.downlink.to(device), None if pair.uplink is None else pair.uplink.to(device))
+
+
+class InOrder:
+    """Whole drops in order, each sample with the noise that is fixed to it."""
+
+    def __init__(
+        self, samples: Samples, air: Air, seed: int, split: Split, device: torch.device
+    ) -> None:
+        self.samples, self.air, self.device = samples, air, device
+        self.noise = FixedNoise(seed, int(split))
+        self.training = split in (Split.TRAIN, Split.VALIDATION)
+        system = air.system
+        drops = CHUNK_ELEMENTS[device.type] // (math.prod(system.sample_shape) * system.users)
+        self.batch_size = max(drops, 1) * system.users
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.samples) / self.batch_size)
+
+    def pairs(self) -> Iterator[tuple[int, Pair]]:
+        for start in range(0, len(self.samples), self.batch_size):
+            rows = np.arange(start, min(start + self.batch_size, len(self.samples)))
+            yield start, _moved(self.samples.read(rows), self.device)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for start, pair in self.pairs():
+            yield self.air.sound(pair, self.noise._replace(start=start), self.training)
+
+
+class Shuffled:
+    """One process's share of a fresh order in each epoch, with fresh noise in each batch."""
+
+    def __init__(self, pair: Pair, air: Air, batch_size: int, rank: int, processes: int) -> None:
+        self.pair, self.air, self.rank, self.processes = pair, air, rank, processes
+        self.batch_size = max(1, min(batch_size, len(pair.downlink)) // processes)
+        self.seed = 0
+
+    def __len__(self) -> int:
+        return len(self.pair.downlink) // (self.batch_size * self.processes)
+
+    def __iter__(self) -> Iterator[Batch]:
+        downlink = self.pair.downlink
+        order = torch.randperm(len(downlink), generator=torch.Generator().manual_seed(self.seed))
+        steps = order[: len(self) * self.processes * self.batch_size].to(downlink.device)
+        for rows in steps.view(len(self), self.processes, -1)[:, self.rank]:
+            yield self.air.sound(_each(self.pair, rows), FreshNoise(), training=True)
+
+
+class ChannelData(pl.LightningDataModule):
+    """The three splits of a source. They never overlap, and each is made when first used."""
+
+    def __init__(
+        self, source: Source, air: Air, sizes: Sizes, cache: Path, device: torch.device = CPU
+    ) -> None:
+        super().__init__()
+        self.source, self.air, self.sizes, self.cache = source, air, sizes, cache
+        self.device = device
+        self.batch_size = 256
+        self._resident: Pair | None = None
+
+    def samples(self, split: Split, limit: int | None = None) -> Samples:
+        """A split, or its first `limit` samples."""
+        source, sizes = self.source, self.sizes
+        count = min(sizes.of(split), limit or sizes.of(split))
+        if isinstance(source, Simulator):
+            return CachedSamples(source, count, sizes.seed, split, self.cache, self.device)
+        assert isinstance(source, Stored)
+        part = Prefix(source.part(split, sizes.seed), count)
+        if not len(part):
+            raise InputError(f"the channels are too few to fill a {split.name.lower()} part")
+        return part
+
+    def batches(self, split: Split, limit: int | None = None) -> InOrder:
+        return InOrder(self.samples(split, limit), self.air, self.sizes.seed, split, self.device)
+
+    def whole(self) -> InOrder:
+        """Every sample of a stored source."""
+        assert isinstance(self.source, Stored)
+        return InOrder(self.source.whole(), self.air, self.sizes.seed, Split.FILE, self.device)
+
+    def check_room(self) -> None:
+        """Refuse a training split that cannot be held in memory."""
+        count, system = len(self.samples(Split.TRAIN)), self.source.system
+        size = 8 * count * (1 + self.source.has_uplink) * math.prod(system.sample_shape)
+        require_memory(size, f"training on data.train_samples={count}")
+
+    def check_batches(self, processes: int) -> None:
+        """Refuse a training split that cannot give each process a batch to normalize over."""
+        if (count := len(self.samples(Split.TRAIN))) < 2 * processes:
+            raise InputError(f"data.train_samples={count} is too few to train a network")
+
+    def release(self) -> None:
+        """Free the training split. Lightning's objects form cycles, which would keep it."""
+        self._resident = None
+        gc.collect()
+
+    def resident(self) -> Pair:
+        """The training split, which stays on the device."""
+        if self._resident is None:
+            train = self.batches(Split.TRAIN)
+            shape = (1 + self.source.has_uplink, len(train.samples), *self.air.system.sample_shape)
+            links = torch.empty(shape, dtype=torch.complex64, device=self.device)
+            for start, pair in train.pairs():
+                for link, values in zip(links, pair, strict=False):
+                    link[start : start + len(values)] = values
+            self._resident = Pair(*links)
+        return self._resident
+
+    def train_dataloader(self) -> Shuffled:
+        place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        return Shuffled(self.resident(), self.air, self.batch_size, *place)
+
+    def val_dataloader(self) -> InOrder:
+        return self.batches(Split.VALIDATION)
+
+    def test_dataloader(self) -> InOrder:
+        return self.batches(Split.TEST)
+
+    def setup(self, stage: str) -> None:
+        if self.trainer and self.trainer.world_size > 1:
+            self.device = self.trainer.strategy.root_device
+
+    def transfer_batch_to_device(
+        self, batch: Batch, device: torch.device, dataloader_idx: int
+    ) -> Batch:
+        """Batches are made on the device."""
+        return batch
+
+    def __getstate__(self) -> dict[str, object]:
+        # Each process of a distributed run loads the split onto its own device.
+        return self.__dict__ | {"_resident": None}

@@ -1,0 +1,6 @@
+"""The same as `csilab-train`."""
+
+from csilab.cli import train
+
+if __name__ == "__main__":
+    train()
