@@ -3,6 +3,7 @@ import pickle
 import shlex
 import subprocess
 import sys
+import tempfile
 from itertools import combinations, permutations
 from pathlib import Path
 from types import SimpleNamespace
@@ -100,6 +101,17 @@ def test_every_format_and_layout_gives_the_same_rows(tmp_path, streamed, name, o
         pair = source.whole().read(np.array(rows, np.int64))
         np.testing.assert_array_equal(pair.downlink.numpy(), channels[list(rows)], strict=True)
     assert (pair.uplink, source.has_uplink, source.has_path_loss) == (None, False, False)
+
+
+def test_a_large_compressed_file_is_unpacked_once_and_the_copy_removed(
+    tmp_path, streamed, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    source = ChannelFile(SYSTEM, save(tmp_path / "v73.mat", H=noise()))
+    (tmp_path / "v73.mat").unlink()
+    np.testing.assert_array_equal(read(source.whole()).downlink, noise())
+    del source
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -311,13 +323,14 @@ def test_a_file_that_must_be_loaded_whole_must_fit(tmp_path, monkeypatch, name):
     assert "GB of memory" in str(refusal(SYSTEM, save(tmp_path / name, H=noise())))
 
 
-def test_paths_are_the_users_and_a_changed_file_has_another_identity(tmp_path, monkeypatch):
+def test_paths_are_the_users_and_identity_follows_the_contents(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    save(tmp_path / "é (1), x.MAT".lower(), H=noise())
+    save(tmp_path / "é (1), x.mat", H=noise())
     before = ChannelFile(SYSTEM, "~/é (1), x.mat").identity()
     assert json.loads(json.dumps(before)) == ChannelFile(SYSTEM, "é (1), x.mat").identity()
-    save(tmp_path / "é (1), x.mat", H=noise(41))
+    assert ChannelFile(SYSTEM, save(tmp_path / "copy.h5", G=noise())).identity() == before
+    save(tmp_path / "é (1), x.mat", H=noise()[::-1])
     assert ChannelFile(SYSTEM, "é (1), x.mat").identity() != before
 
 

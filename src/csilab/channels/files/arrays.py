@@ -51,7 +51,7 @@ class Loaded:
         return self.values.dtype
 
     def take(self, indices: NDArray[np.int64], axis: int) -> NDArray[Any]:
-        return self.values[_at(indices, axis)]
+        return np.atleast_1d(self.values)[_at(indices, axis)]
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,8 @@ class Hdf5:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     reverse: bool
+    packed: tuple[int, ...] | None = None
+    """The shape of a compressed chunk, which must be unpacked whole for any value in it."""
 
     def take(self, indices: NDArray[np.int64], axis: int) -> NDArray[Any]:
         stored_axis = len(self.shape) - 1 - axis if self.reverse else axis
@@ -126,6 +128,15 @@ class Joined:
 
     def take(self, indices: NDArray[np.int64], axis: int) -> NDArray[Any]:
         return join(self.real.take(indices, axis), self.imag.take(indices, axis))
+
+
+def packed_run(array: Array, axis: int | None) -> int:
+    """How many entries along `axis` are compressed together, and 0 if none is compressed."""
+    if isinstance(array, Joined):
+        return max(packed_run(array.real, axis), packed_run(array.imag, axis))
+    return (
+        array.packed[axis] if isinstance(array, Hdf5) and array.packed and axis is not None else 0
+    )
 
 
 def complex_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:

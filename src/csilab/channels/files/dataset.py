@@ -1,13 +1,14 @@
 """The usable samples of one file, or of one pair of files for the two links."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from csilab.channels.files.arrays import describe
 from csilab.channels.files.choice import Name, choose, names
 from csilab.channels.files.formats import Contents
 from csilab.channels.files.layout import OWN_AXES, Layout
@@ -37,8 +38,7 @@ class Dataset:
         skip_non_finite: bool,
     ) -> None:
         files = [contents, *filter(None, [uplink_contents])]
-        self.paths: list[Path] = [file.path for file in files]
-        self.label = contents.label
+        self.path, self.label = contents.path, contents.label
         stored = [stored_settings(file) for file in files]
         for file, settings in zip(files, stored, strict=True):
             if settings is not None:
@@ -62,6 +62,11 @@ class Dataset:
                     [{"channel.uplink": False}],
                 )
             readers.append(other)
+        self.twins = [
+            name
+            for name, array in contents.arrays.items()
+            if name != self.name and describe(array) == describe(reader.array)
+        ]
         self.own_layout = self.name == "downlink" and reader.layout.axes == OWN_AXES
 
         self.links: list[Survey] = []
@@ -90,6 +95,13 @@ class Dataset:
     def hashes(self) -> NDArray[np.uint64]:
         """Of each usable downlink."""
         return self.downlink.hashes[self.rows]
+
+    def digest(self) -> str:
+        """Of the usable downlinks, in order, and of each uplink."""
+        digest = hashlib.sha256(repr(self.downlink.reader.system.sample_shape).encode())
+        for link in self.links:
+            digest.update(link.hashes[self.rows].data)
+        return digest.hexdigest()[:32]
 
     @cached_property
     def duplicates(self) -> int:
@@ -125,7 +137,7 @@ class Dataset:
             notes.append(f"{self.duplicates:,} samples repeat an earlier one, and share its split")
         if rescaled := np.any([link.shifts[self.rows] for link in self.links], axis=0).sum():
             notes.append(f"rescaled {rescaled:,} samples whose power is beyond float32's range")
-        return [f"{self.paths[0].name}: {note}" for note in notes]
+        return [f"{self.path.name}: {note}" for note in notes]
 
 
 @dataclass(frozen=True)

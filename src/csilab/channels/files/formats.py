@@ -100,7 +100,9 @@ def open_file(path: str | Path, key: str = "channel.path") -> Contents:
 
 def _read_npy(contents: Contents) -> None:
     view = np.load(contents.path, mmap_mode="r", allow_pickle=False)
-    if view.dtype.kind in NUMERIC_KINDS:
+    if not view.shape:
+        contents.add(UNNAMED, np.array(view))
+    elif view.dtype.kind in NUMERIC_KINDS:
         fortran = not view.flags.c_contiguous
         contents.arrays[UNNAMED] = Mapped(
             contents.path, view.offset, view.shape, view.dtype, fortran
@@ -156,8 +158,10 @@ def _read_hdf5(contents: Contents) -> None:
         elif not node.shape and not node.dtype.names:
             contents.add(name, np.asarray(node[()]))
         else:
-            shape = node.shape[::-1] if reverse else node.shape
-            contents.arrays[name] = Hdf5(contents.path, name, shape, dtype, reverse)
+            step = -1 if reverse else 1
+            packed = node.chunks[::step] if node.compression else None
+            shape = node.shape[::step]
+            contents.arrays[name] = Hdf5(contents.path, name, shape, dtype, reverse, packed)
 
     with h5py.File(contents.path, "r") as file:
         file.visititems(visit)

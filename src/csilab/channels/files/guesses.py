@@ -39,7 +39,9 @@ def readings(array: Array, layout: Layout, system: System) -> list[Overrides]:
         if axes.size("subband") > MOST_SUBBANDS and axes.size("subband") != system.subbands:
             axes = Axes(shape, tuple(n.replace("subband", "subcarrier") for n in names), None)
         if _possible(axes, real, single=1 in (full_shape[:1] + full_shape[-1:]) or len(shape) == 1):
-            scored.append((_likelihood(axes, system), axes))
+            # An axis of length one is kept for a reason, and in front it is mostly the samples'.
+            lone = len(full_shape) > 2 and full_shape[0] == 1 and "sample" not in names
+            scored.append((_likelihood(axes, system) + 4 * lone, axes))
     scored.sort(key=lambda pair: -pair[0])
     return [
         {"channel.axes": list(axes.names)} | axes.system_overrides(system) for _, axes in scored

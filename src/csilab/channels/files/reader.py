@@ -7,7 +7,7 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from csilab.channels.files.arrays import Array, complex_type, join
+from csilab.channels.files.arrays import Array, complex_type, join, packed_run
 from csilab.channels.files.layout import OWN_ORDER, Axes, Layout, linear_array, show
 from csilab.channels.files.overrides import Misread
 from csilab.errors import InputError
@@ -15,6 +15,7 @@ from csilab.phy.storage import require_memory
 from csilab.phy.system import System
 
 BLOCK_BYTES = 8 << 20
+PACKED_BLOCK_BYTES = 128 << 20
 # Outside these peak amplitudes, as powers of two, a sample's power does not survive float32.
 LOWEST_EXPONENT, HIGHEST_EXPONENT = -56, 32
 # A weak sample is raised only to -240 dB, so that no link budget gives it a rate.
@@ -47,7 +48,9 @@ class Reader:
         self.edges, self.centers = self._subbands()
         sample_bytes = math.prod(axes.shape) // self.count * complex_type(array.dtype).itemsize
         require_memory(4 * sample_bytes, f"one sample of {label}, read as {axes},")
-        self.block = max(1, BLOCK_BYTES // sample_bytes)
+        self.packed = packed_run(array, axes.sample_axis)
+        whole_chunk = min(self.packed, PACKED_BLOCK_BYTES // sample_bytes)
+        self.block = max(1, BLOCK_BYTES // sample_bytes, whole_chunk)
         if layout.offset is None:
             first = self.values(np.arange(min(self.count, self.block, 64)))
             if centered_on_half(first.view(first.real.dtype)):

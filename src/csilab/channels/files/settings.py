@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from csilab.channels.base import Source
-from csilab.channels.files.arrays import Loaded
 from csilab.channels.files.formats import Contents
 from csilab.channels.files.overrides import Misread
 from csilab.errors import InputError
@@ -47,8 +46,7 @@ def stored_settings(contents: Contents) -> dict[str, Any] | None:
     version = contents.arrays.get("format_version")
     if version is None or np.prod(version.shape) != 1 or "settings" not in contents.texts:
         return None
-    first = version.values if isinstance(version, Loaded) else version.take(np.arange(1), 0)
-    if (number := first.real.item()) > FORMAT_VERSION:
+    if (number := version.take(np.arange(1), 0).real.item()) > FORMAT_VERSION:
         raise InputError(
             f"{contents.label} has format version {number:g}, and this csilab reads up to "
             f"{FORMAT_VERSION}: upgrade it"

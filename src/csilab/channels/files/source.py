@@ -1,7 +1,6 @@
 """`channel=file`: channels from MATLAB, NumPy, HDF5 or PyTorch files."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csilab.channels.base import Samples, Split, Stored
-from csilab.channels.files.choice import Name, names
+from csilab.channels.files.choice import Name
 from csilab.channels.files.dataset import Dataset, Rows
 from csilab.channels.files.formats import open_file
 from csilab.channels.files.layout import OWN_ORDER, Layout
@@ -98,16 +97,14 @@ class ChannelFile(Stored):
         self.notes = tuple(notes)
 
         self._identity = {
-            "files": [[_fingerprint(file) for file in one.paths] for one in self.datasets],
-            "system": asdict(system),
-            "arrays": [names(downlink), uplink if isinstance(uplink, bool) else names(uplink)],
-            **{k: list(v) if isinstance(v, tuple) else v for k, v in asdict(layout).items()},
+            "contents": [dataset.digest() for dataset in self.datasets],
             "align_phases": align_phases,
             "path_loss": self.has_path_loss,
             "split": split,
         }
 
     def identity(self) -> dict[str, Any]:
+        """By the channels as they are read, so that a moved or converted file is still known."""
         return self._identity
 
     def whole(self) -> Samples:
@@ -131,8 +128,3 @@ class ChannelFile(Stored):
                 f"{' outside the test file' * separate}, too few to split for training"
             )
         return self._trained[divide(hashes, tenths, seed, self.shuffle)[split]]
-
-
-def _fingerprint(path: Path) -> dict[str, Any]:
-    status = path.stat()
-    return {"path": str(path.resolve()), "bytes": status.st_size, "changed_ns": status.st_mtime_ns}

@@ -1,14 +1,20 @@
 """One pass over an array's samples, a block at a time, that finds what is wrong with them."""
 
 import math
+import os
+import tempfile
+import weakref
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from csilab.channels.files.arrays import Mapped
 from csilab.channels.files.layout import as_ranges, show
 from csilab.channels.files.overrides import Misread, Overrides
 from csilab.channels.files.reader import Reader, peaks, range_shifts
+from csilab.phy.storage import require_disk
 
 HELD_BYTES = 256 << 20
 LISTED_RANGES = 24
@@ -31,6 +37,8 @@ class Survey:
     """Whether every vector over the antennas has norm 1, as eigenvectors do."""
     held: NDArray[np.complex64] | None = None
     """All the channels, if they are few enough to keep."""
+    unpacked: Mapped | None = None
+    """Or a temporary copy of them, if the file is compressed and so slow to read at random."""
 
     def read(self, rows: NDArray[np.int64]) -> NDArray[np.complex64]:
         """Any rows, in any order."""
@@ -41,7 +49,10 @@ class Survey:
         channels = np.empty((len(ascending), *reader.system.sample_shape), np.complex64)
         for start in range(0, len(ascending), reader.block):
             some = ascending[start : start + reader.block]
-            block = reader.convert(reader.values(some), self.shifts[some])
+            if self.unpacked:
+                block = self.unpacked.take(some, 0)
+            else:
+                block = reader.convert(reader.values(some), self.shifts[some])
             channels[start : start + len(some)] = block
         return channels if np.array_equal(rows, ascending) else channels[order]
 
@@ -82,8 +93,15 @@ def survey(reader: Reader) -> Survey:
         hashes=np.empty(count, np.uint64),
         bad_values=np.zeros(len(reader.kept), np.int64),
     )
-    if 8 * count * math.prod(shape) <= HELD_BYTES:
+    size = 8 * count * math.prod(shape)
+    if size <= HELD_BYTES:
         found.held = np.empty((count, *shape), np.complex64)
+    elif reader.packed:
+        require_disk(Path(tempfile.gettempdir()), size, f"unpacking {reader.label} in TMPDIR")
+        handle, name = tempfile.mkstemp(prefix="csilab-unpacked-")
+        os.close(handle)
+        found.unpacked = Mapped(Path(name), 0, (count, *shape), np.dtype(np.complex64))
+        weakref.finalize(found, Path(name).unlink, missing_ok=True)
     weights = np.random.default_rng(0).integers(1 << 64, size=2 * math.prod(shape), dtype=np.uint64)
     for start in range(0, count, reader.block):
         rows = np.arange(start, min(start + reader.block, count))
@@ -107,4 +125,7 @@ def survey(reader: Reader) -> Survey:
             found.unit_norm = bool((np.abs(norms - 1) < UNIT_NORM_TOLERANCE).all())
         if found.held is not None:
             found.held[rows] = channels
+        elif found.unpacked:
+            with found.unpacked.path.open("ab") as file:
+                file.write(channels.data)
     return found

@@ -1,0 +1,78 @@
+"""What can be said of a file that does not load yet, and the keys that would load it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from csilab.channels.files.arrays import Array
+from csilab.channels.files.overrides import Misread, Overrides
+from csilab.channels.files.reader import BLOCK_BYTES
+from csilab.channels.files.source import ChannelFile
+from csilab.errors import InputError
+from csilab.phy.system import System
+
+MOST_STEPS = 8
+
+
+class Census(NamedTuple):
+    """Facts about an array that hold whatever its axes mean. Powers are of single values."""
+
+    non_finite: int
+    zeros: int
+    mean_db: float
+    peak_db: float
+
+
+def census(array: Array) -> Census:
+    """Count over the whole array, a block at a time."""
+    if 0 in array.shape:
+        return Census(0, 0, -math.inf, -math.inf)
+    shape = array.shape or (1,)
+    axis = int(np.argmax(shape))
+    step = max(1, BLOCK_BYTES // (math.prod(shape) // shape[axis] * array.dtype.itemsize))
+    finite, zeros, log_energy, log_peak = 0, 0, -math.inf, -math.inf
+    for start in range(0, shape[axis], step):
+        block = array.take(np.arange(start, min(start + step, shape[axis])), axis)
+        sizes = np.abs(block[np.isfinite(block)].astype(np.result_type(block, np.float32)))
+        finite, zeros = finite + len(sizes), zeros + int((sizes == 0).sum())
+        # In logarithms, since the square of a float64 value need not be one.
+        if peak := sizes.max(initial=0):
+            log_peak = max(log_peak, 2 * math.log(peak))
+            relative = np.square(sizes / peak).sum(dtype=np.float64)
+            log_energy = np.logaddexp(log_energy, 2 * math.log(peak) + math.log(relative))
+    to_db = 10 / math.log(10)
+    mean_db = to_db * (log_energy - math.log(max(finite, 1)))
+    return Census(math.prod(shape) - finite, zeros, mean_db, to_db * log_peak)
+
+
+class Trail(NamedTuple):
+    """Overrides, the refusals that called for them, and the source or last refusal they led to."""
+
+    overrides: Overrides
+    problems: tuple[str, ...]
+    outcome: ChannelFile | InputError
+
+
+def loadable(system: System, keys: dict[str, Any]) -> Iterator[Trail]:
+    """Follow each refusal's remedies, likeliest first. `keys` are `ChannelFile`'s."""
+    waiting: list[tuple[Overrides, tuple[str, ...]]] = [({}, ())]
+    while waiting:
+        overrides, problems = waiting.pop()
+        groups: dict[str, dict[str, Any]] = {"system": {}, "channel": {}}
+        for key, value in overrides.items():
+            group, name = key.split(".")
+            groups[group][name] = value
+        outcome: ChannelFile | InputError
+        try:
+            outcome = ChannelFile(replace(system, **groups["system"]), **keys | groups["channel"])
+        except InputError as error:
+            # Its traceback would keep the loaded file alive.
+            outcome = error.with_traceback(None)
+        if isinstance(outcome, Misread) and outcome.remedies and len(problems) < MOST_STEPS:
+            problems = (*problems, outcome.problem)
+            waiting += [(overrides | remedy, problems) for remedy in reversed(outcome.remedies)]
+        else:
+            yield Trail(overrides, problems, outcome)
