@@ -1,0 +1,6 @@
+# For scale=quick in the figure experiments.
+defaults:
+  - quick
+  - _self_
+
+train_samples: 30720

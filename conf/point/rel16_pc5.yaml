@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /selector: antennas
+  - override /codebook: rel16
+  - override /reconstructor: none
+
+codebook: {param_combination: 5}

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /selector: paired
+  - override /codebook: rel17
+  - override /reconstructor: none
+
+codebook: {param_combination: 5}

@@ -1,0 +1,8 @@
+# For scale=quick in the figure experiments: each stage gets about the same time.
+defaults:
+  - quick
+  - _self_
+
+selector: {epochs: 10}
+codebook: {epochs: 16}
+reconstructor: {epochs: 7}
