@@ -22,22 +22,29 @@ State = dict[str, Tensor]
 
 
 class Checkpoint(NamedTuple):
-    """`parts` holds each role's weights, and `baselines` each fitted selector's."""
+    """`parts` holds each role's weights, and `baselines` each fitted selector's.
+
+    `seen` holds the fingerprints of the stored samples that the run must not be scored on.
+    """
 
     config: Config
     parts: dict[str, State]
     baselines: dict[str, State]
+    seen: Tensor
 
 
 def state_of(module: torch.nn.Module) -> State:
     return {name: tensor.cpu() for name, tensor in module.state_dict().items()}
 
 
-def save(folder: Path, config: Config, link: FeedbackLink, baselines: dict[str, State]) -> None:
+def save(
+    folder: Path, config: Config, link: FeedbackLink, baselines: dict[str, State], seen: Tensor
+) -> None:
     checkpoint = Checkpoint(
         {key: value for key, value in config.items() if key not in LOCAL_KEYS},
         {role: state_of(part) for role, part in link.parts.items()},
         baselines,
+        seen,
     )
     with atomic(folder / CHECKPOINT) as partial:
         torch.save({"format_version": FORMAT_VERSION, **checkpoint._asdict()}, partial)
@@ -63,6 +70,10 @@ def read(run: Path | str, allow: Collection[str] = (), key: str = "run") -> Chec
             f"{key}={run} has format version {stored['format_version']}, and this csilab reads "
             f"version {FORMAT_VERSION}: upgrade csilab"
         )
+    # Checkpoints of simulated channels need no fingerprints.
+    stored.setdefault("seen", torch.empty(0, 6))
+    if not all(isinstance(stored.get(field), dict) for field in ("config", "parts", "baselines")):
+        raise InputError(f"{key}={run}: {path} is not a whole csilab checkpoint")
     for name, named in flattened(stored["config"]):
         group, _, last = name.partition(".")
         if name.endswith("_target_") and not (
@@ -80,8 +91,17 @@ def load(run: Path | str, allow: Collection[str] = ()) -> FeedbackLink:
     checkpoint = read(run, allow)
     link = build_link(checkpoint.config)
     for role in ROLES:
-        link.parts[role].load_state_dict(checkpoint.parts[role])
+        load_part(link, role, checkpoint, run)
     return link
+
+
+def load_part(link: FeedbackLink, role: str, checkpoint: Checkpoint, run: Path | str) -> None:
+    try:
+        link.parts[role].load_state_dict(checkpoint.parts[role])
+    except RuntimeError:
+        raise InputError(
+            f"run={run} has {role} weights of another shape than its code now builds: train again"
+        ) from None
 
 
 def _known_targets(group: str) -> list[Any]:

@@ -1,6 +1,7 @@
 """`estimates=FILE.npz`: the base station's view of each downlink, and each report's size."""
 
 import math
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,18 +9,32 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from csilab.channels.base import Split, Stored
 from csilab.channels.files.writing import stream_npz
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.phy.storage import require_disk
 from csilab.runs.config import Config
 from csilab.runs.folder import output_folder, sweep_folder
-from csilab.training.data import InOrder
+from csilab.training.data import ChannelData, InOrder
 from csilab.training.progress import counted, say
 
 
-def estimates_path(config: Config, link: FeedbackLink, count: int) -> Path | None:
+def _inputs(data: ChannelData) -> tuple[InOrder, NDArray[np.int64], int]:
+    """A stored source whole, or a simulator's test split; each sample's place; and the places."""
+    if isinstance(data.source, Stored):
+        return data.whole(), *data.source.positions()
+    test = data.batches(Split.TEST)
+    return test, np.arange(len(test.samples)), len(test.samples)
+
+
+def _shape(link: FeedbackLink) -> tuple[int, int, int]:
+    return link.codebook.rank, link.system.antennas, link.system.subbands
+
+
+def estimates_path(config: Config, link: FeedbackLink, data: ChannelData) -> Path | None:
     """Where the estimates go. In a sweep that is each job's own folder."""
     if config["estimates"] is None:
         return None
@@ -30,43 +45,47 @@ def estimates_path(config: Config, link: FeedbackLink, count: int) -> Path | Non
         path = output_folder() / path.name
     if path.exists() and not _holds_estimates(path):
         raise InputError(f"estimates={path} exists and holds something else: choose another name")
-    size = 8 * count * link.codebook.rank * math.prod(link.system.sample_shape[1:])
-    require_disk(path, size, f"estimates={path}")
+    # Twice, since they are put in order in a temporary file.
+    require_disk(path, 2 * 8 * _inputs(data)[2] * math.prod(_shape(link)), f"estimates={path}")
+    path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
 
 def _holds_estimates(path: Path) -> bool:
-    return zipfile.is_zipfile(path) and "estimate.npy" in zipfile.Path(path).root.namelist()
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return set(archive.namelist()) - {"bits.npy"} == {"estimate.npy"}
 
 
 @torch.no_grad()
-def write_estimates(
-    path: Path, link: FeedbackLink, batches: InOrder, positions: tuple[Any, int] | None
-) -> None:
-    """Write `estimate` as `[sample, layer, antenna, subband]`, and `bits`.
+def write_estimates(path: Path, link: FeedbackLink, data: ChannelData) -> None:
+    """Write `estimate` as `[sample, layer, antenna, subband]`, and `bits` if reports have a size.
 
-    `positions` places the samples in an input that had others dropped, which get zeros.
+    Samples stand as in the input, whatever order they are read in. Dropped ones get zeros.
     """
-    kept, count = positions or (np.arange(len(batches.samples)), len(batches.samples))
-    shape = (link.codebook.rank, *link.system.sample_shape[1:])
-
-    def chunks() -> Iterator[dict[str, Any]]:
-        done = written = 0
-        for batch in counted(batches, len(kept), "Writing estimates"):
+    batches, places, count = _inputs(data)
+    shape, bits = _shape(link), np.zeros(count, np.int64)
+    size, step = 8 * math.prod(shape), batches.batch_size
+    shapes: dict[str, Any] = {"estimate": ((count, *shape), np.complex64)}
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        spool.truncate(count * size)
+        for number, batch in enumerate(counted(batches, len(places), "Writing estimates")):
             _, report, estimate = link(batch)
-            rows = kept[done : done + len(estimate)] - written
-            done += len(estimate)
-            length = count - written if done == len(kept) else int(rows[-1]) + 1
-            chunk = {
-                "estimate": np.zeros((length, *shape), np.complex64),
-                "bits": np.zeros(length, np.int64),
-            }
-            chunk["estimate"][rows] = estimate.resolve_conj().cpu().numpy()
+            rows = places[number * step : (number + 1) * step]
+            gaps = np.flatnonzero(np.diff(rows) != 1) + 1
+            runs = np.split(estimate.numpy(force=True).astype(np.complex64), gaps)
+            for first, run in zip(rows[np.r_[0, gaps]], runs, strict=True):
+                spool.seek(int(first) * size)
+                spool.write(run.tobytes())
             if report.bits is not None:
-                chunk["bits"][rows] = report.bits.cpu().numpy()
-            written += length
-            yield chunk
+                bits[rows], shapes["bits"] = report.bits.numpy(force=True), ((count,), np.int64)
 
-    shapes = {"estimate": ((count, *shape), np.complex64), "bits": ((count,), np.int64)}
-    stream_npz(path, shapes, chunks())
+        def chunks() -> Iterator[dict[str, Any]]:
+            spool.seek(0)
+            for start in range(0, count, step):
+                values = np.frombuffer(spool.read(step * size), np.complex64).reshape(-1, *shape)
+                yield {"estimate": values, "bits": bits[start : start + step]}
+
+        stream_npz(path, shapes, chunks())
     say(f"Estimates: {path}")

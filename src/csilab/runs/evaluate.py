@@ -17,6 +17,7 @@ from csilab.runs.stages import learn, plan
 from csilab.runs.stored import overridden, restore
 from csilab.runs.testing import conclude
 from csilab.runs.tracking import check_logger, track
+from csilab.runs.unseen import unseen
 from csilab.training.data import ChannelData
 
 
@@ -32,20 +33,21 @@ def run(cfg: DictConfig) -> None:
     if stored:
         restore(link, config, stored)
     data = build_data(config, link.to(device), device)
-    source, notes = data.source, []
+    source, notes = data.source, list[str]()
     config["source"] = source.identity()
     if not stored:
         _check_needs_no_training(config, link, data)
     stages = [] if stored else plan(config, link, data, hardware)
 
-    # The one case in which a stored source is not scored whole: the run was trained on it.
     in_splits = not isinstance(source, Stored)
     if stored and not in_splits and _trained_on(stored.config, config):
         in_splits = True
         notes.append("The run was trained on these channels, so only their test part is scored.")
-    test = data.batches(Split.TEST) if in_splits else data.whole()
-    inputs = data.whole() if isinstance(source, Stored) else test
-    estimates = estimates_path(config, link, len(inputs.samples))
+    if in_splits:
+        test = data.batches(Split.TEST)
+    else:
+        test, notes = unseen(config, data, stored) if stored else (data.whole(), notes)
+    estimates = estimates_path(config, link, data)
 
     with claim(config) as folder, track(config, folder, "evaluate") as tracker:
         if stored:
@@ -54,8 +56,7 @@ def run(cfg: DictConfig) -> None:
             notes += learn(config, stages, data, sweep_folder() or folder, tracker.curve)
             fitted = fit_baselines(config, link, data) if in_splits else {}
         if estimates:
-            positions = source.positions() if isinstance(source, Stored) else None
-            write_estimates(estimates, link, inputs, positions)
+            write_estimates(estimates, link, data)
         validation = partial(data.batches, Split.VALIDATION) if in_splits else None
         compared = methods(config, link, data, fitted, validation)
         conclude(compared, test, folder, tracker, {"notes": notes})

@@ -5,7 +5,7 @@ import copy
 from csilab.errors import InputError
 from csilab.link import ROLES, FeedbackLink
 from csilab.runs.build import build_link, recipe
-from csilab.runs.checkpoint import Checkpoint
+from csilab.runs.checkpoint import Checkpoint, load_part
 from csilab.runs.config import LOCAL_KEYS, Config, differences
 
 FREE_SYSTEM_KEYS = (
@@ -76,7 +76,7 @@ def restore(link: FeedbackLink, config: Config, checkpoint: Checkpoint) -> None:
                 raise InputError(
                     f"{changed[0]} does not fit the trained {role} of run={config['run']}"
                 )
-            part.load_state_dict(checkpoint.parts[role])
+            load_part(link, role, checkpoint, config["run"])
     if link.reconstructor.learns and config["choices"]["selector"] != (
         was := checkpoint.config["choices"]["selector"]
     ):

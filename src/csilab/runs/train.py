@@ -18,6 +18,7 @@ from csilab.runs.stages import learn, plan
 from csilab.runs.table import show_result
 from csilab.runs.testing import conclude, objective
 from csilab.runs.tracking import check_logger, track
+from csilab.runs.unseen import seen_in_training
 from csilab.training.progress import say
 
 
@@ -33,7 +34,8 @@ def run(cfg: DictConfig) -> float:
     data = build_data(config, link.to(device), device)
     stages = plan(config, link, data, hardware)
     train, validation, test = (data.batches(split) for split in list(Split)[:3])
-    estimates = estimates_path(config, link, len(test.samples))
+    estimates = estimates_path(config, link, data)
+    seen = seen_in_training(config, data)
     config["source"] = data.source.identity()
     with claim(config) as folder:
         if (job := Job(folder)).finished and (estimates is None or estimates.exists()):
@@ -44,9 +46,9 @@ def run(cfg: DictConfig) -> float:
         with track(config, folder, "train") as tracker:
             notes = learn(config, stages, data, sweep_folder() or folder, tracker.curve)
             fitted = fit_baselines(config, link, data)
-            checkpoint.save(folder, config, link, fitted)
+            checkpoint.save(folder, config, link, fitted, seen)
             if estimates:
-                write_estimates(estimates, link, test, None)
+                write_estimates(estimates, link, data)
             extras = {"objective": objective(link, validation), "notes": notes}
             compared = methods(config, link, data, fitted, partial(data.batches, Split.VALIDATION))
             return conclude(compared, test, folder, tracker, extras)["objective"]["value"]
