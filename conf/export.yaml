@@ -7,4 +7,4 @@ hydra:
   job:
     name: export
 
-run: null  # a trained run's folder
+run: null  # a trained run's folder, or its link.ckpt

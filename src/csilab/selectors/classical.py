@@ -82,6 +82,9 @@ class _MeanPower(Strongest):
             count += len(batch.downlink)
         self.mean.copy_(total / count)
 
+    def arrays(self) -> dict[str, Tensor]:
+        return {"mean_power": self.mean}
+
 
 class Static(_MeanPower):
     """The rotation and ports that are strongest on average in training, for every user."""
