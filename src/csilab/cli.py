@@ -1,6 +1,7 @@
 """The commands' Hydra entry points. Torch is imported only once a job starts."""
 
 import re
+import signal
 import sys
 import traceback
 from importlib import import_module
@@ -13,12 +14,13 @@ from omegaconf import DictConfig
 from csilab.errors import InputError
 
 VALUE_OVERRIDE = re.compile(r"(?!hydra\.)\w+\.[\w.]+=")
+BAD_PATHS = (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError)
 
 
 def _run(command: str, cfg: DictConfig) -> Any:
     try:
         return import_module(f"csilab.runs.{command}").run(cfg)
-    except InputError as error:
+    except (InputError, *BAD_PATHS) as error:
         message = f"error: {error}"
     except Exception as error:
         # Hydra keeps a failed job's exception until the sweep ends, and its frames keep the data.
@@ -33,7 +35,10 @@ def _launch(command: str) -> None:
     def task(cfg: DictConfig) -> Any:
         return _run(command, cfg)
 
-    task()
+    try:
+        task()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 def train() -> None:

@@ -1,6 +1,5 @@
 """From a config to the objects that it names."""
 
-import difflib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -13,8 +12,9 @@ from csilab.channels.base import Source, Stored
 from csilab.errors import InputError, check_integer
 from csilab.link import ROLES, FeedbackLink, check_port_count
 from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.storage import require_memory
 from csilab.phy.system import System
-from csilab.runs.config import Config
+from csilab.runs.config import Config, refuse_unknown
 from csilab.training.data import ChannelData, Sizes
 from csilab.training.progress import say
 from csilab.training.schedule import Hardware
@@ -30,9 +30,7 @@ def construct(key: str, constructor: Callable[..., T], values: Config, /, **more
     parameters = inspect.signature(constructor).parameters
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         for name in values.keys() - parameters.keys():
-            close = difflib.get_close_matches(name, parameters, n=1)
-            hint = f"; did you mean {key}.{close[0]}?" if close else ""
-            raise InputError(f"{key}.{name}={values[name]} is not a key of {key}{hint}")
+            refuse_unknown(f"{key}.{name}", values[name], parameters)
     return constructor(**values, **more)
 
 
@@ -70,6 +68,10 @@ def recipe(config: Config, key: str) -> Config:
         "criterion": config["loss"],
         "shortcut_weight": config["shortcut"]["w"],
     }
+    # A codebook sized for other ports than it gets would misstate its bits.
+    for name, owner in (("system", "system"), ("num_ports", "ports.count")):
+        if name in config[key]:
+            raise InputError(f"{key}.{name}={config[key][name]} is not a key: set {owner}")
     asked = inspect.signature(target(key, config[key])).parameters
     return {name: value for name, value in offered.items() if name in asked} | config[key]
 
@@ -98,6 +100,11 @@ def build_link(config: Config) -> FeedbackLink:
     check_integer("seed", config["seed"], low=0, high=2**32 - 1)
     if recipe(config, "codebook").get("num_ports", 0) is not None:
         check_port_count(system, count)
+    # The beams of every rotation, which the baselines need too, while they are made in float64.
+    rotations = 16 if min(system.horizontal, system.vertical) > 1 else 4
+    array = f"system.horizontal={system.horizontal} with system.vertical={system.vertical}"
+    require_memory(2 * 16 * rotations * system.elements**2, array)
+    build("loss", config["loss"])
     parts = []
     for role in ROLES:
         with torch.random.fork_rng(devices=[]):
@@ -118,6 +125,8 @@ def build_data(config: Config, link: FeedbackLink, device: torch.device) -> Chan
             f"selector={choices['selector']} needs an uplink, and channel={choices['channel']} "
             "has none: take selector=antennas or static"
         )
+    if not isinstance(config["cache"], str | int):
+        raise InputError(f"cache={config['cache']} must name a folder")
     air = Air(source.system, snr, conditions, source.has_path_loss)
     return ChannelData(source, air, sizes, Path(str(config["cache"])).expanduser(), device)
 

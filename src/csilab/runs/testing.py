@@ -77,7 +77,9 @@ def _rows(methods: list[Method], samples: dict[str, Samples], batches: InOrder) 
     compared = "sum_rate" if "sum_rate" in own else "sgcs"
     for name, values in samples.items():
         ports, note = described.get(name, (None, ""))
-        ratio, half = paired_ratio(own[compared], values[compared])
+        # A method whose pilots take every resource element has no rate to divide by.
+        rated = values[compared].any()
+        ratio, half = paired_ratio(own[compared], values[compared]) if rated else (None, None)
         rows.append(
             {"method": name, "snr_db": float(snr_db) if numeric else None, "ports": ports}
             | {"max_bits": int(values["bits"].max()) if "bits" in values else None}

@@ -41,9 +41,10 @@ class CachedSamples:
     ) -> None:
         self.source, self.seed, self.split, self.device = source, seed, split, device
         self.shape = (num_samples, 1 + source.has_uplink, *source.system.sample_shape)
-        key = digest([LAYOUT_VERSION, source.identity(), self.shape, seed, int(split)])
+        stream = [source.identity(), source.block_size, seed, int(split)]
+        key = digest([LAYOUT_VERSION, self.shape, *stream])
         self.path = folder / f"{key}.npy"
-        if not self.path.exists():
+        if not self._whole():
             what = f"caching {num_samples:,} {split.name.lower()} samples"
             require_disk(self.path, 8 * math.prod(self.shape), what)
 
@@ -51,16 +52,20 @@ class CachedSamples:
         return self.shape[0]
 
     def read(self, rows: NDArray[np.int64]) -> Pair:
-        if not self.path.exists():
+        if not self._whole():
             self._generate()
         # A map of its own for each read, so that the pages read do not stay resident.
         links = torch.from_numpy(np.load(self.path, mmap_mode="r")[rows])
         return Pair(*(link.contiguous() for link in links.unbind(1)))
 
+    def _whole(self) -> bool:
+        """A copy of the folder that was cut short leaves a file with less than its samples."""
+        return self.path.exists() and self.path.stat().st_size > 8 * math.prod(self.shape)
+
     def _generate(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_suffix(".lock")):
-            if self.path.exists():
+            if self._whole():
                 return
             for left_by_a_killed_job in self.path.parent.glob(f".{self.path.stem}.*"):
                 left_by_a_killed_job.unlink()
