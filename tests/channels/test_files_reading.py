@@ -129,6 +129,8 @@ def test_arrays_are_found_in_structs_and_as_two_real_parts(tmp_path):
     )
     np.testing.assert_array_equal(downlinks(SYSTEM, path, downlink="data/H"), channels)
     np.testing.assert_array_equal(downlinks(SYSTEM, path, downlink=["re", "im"]), channels)
+    parts = save(tmp_path / "b.npz", H_real=channels.real, H_imag=channels.imag)
+    assert "channel.downlink=[H_real,H_imag]" in str(refusal(SYSTEM, parts))
 
 
 def test_integers_and_foreign_byte_order_are_read(tmp_path):

@@ -1,6 +1,7 @@
 """Which of a file's arrays holds the channel. Where two readings fit, the user must choose."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -18,6 +19,7 @@ Name = str | Sequence[str]
 """An array's name, or the names of its real and imaginary parts."""
 
 OFFERED = 6
+IMAGINARY = {"re": "im", "Re": "Im", "real": "imag", "Real": "Imag"}
 
 
 def choose(
@@ -128,6 +130,12 @@ def _offers(
     contents: Contents, key: str, arrays: dict[str, Array], layout: Layout, system: System
 ) -> list[dict[str, object]]:
     """The likeliest readings of each array in turn."""
+    for title, array in arrays.items():
+        imaginary = re.sub(r"[Rr]e(al)?", lambda match: IMAGINARY[match[0]], title)
+        other = arrays.get(imaginary) if imaginary != title else None
+        if other and array.dtype.kind != "c" and describe(other) == describe(array):
+            found = readings(Joined(array, other), layout, system)[:OFFERED]
+            return [{key: [title, imaginary]} | one for one in found]
     each = {title: readings(array, layout, system) for title, array in arrays.items()}
     each = {title: found for title, found in each.items() if found}
     # Beside a complex array, real ones are positions and labels.

@@ -96,12 +96,9 @@ class Dataset:
         """Of each usable downlink."""
         return self.downlink.hashes[self.rows]
 
-    def digest(self) -> str:
-        """Of the usable downlinks, in order, and of each uplink."""
-        digest = hashlib.sha256(repr(self.downlink.reader.system.sample_shape).encode())
-        for link in self.links:
-            digest.update(link.hashes[self.rows].data)
-        return digest.hexdigest()[:32]
+    def digest(self, link: int) -> str:
+        """Of one link's usable samples, in order."""
+        return hashlib.sha256(self.links[link].hashes[self.rows].data).hexdigest()[:32]
 
     @cached_property
     def duplicates(self) -> int:

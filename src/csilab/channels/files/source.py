@@ -97,9 +97,9 @@ class ChannelFile(Stored):
         self.notes = tuple(notes)
 
         self._identity = {
-            "contents": [dataset.digest() for dataset in self.datasets],
+            "downlinks": [dataset.digest(0) for dataset in self.datasets],
+            "uplinks": [dataset.digest(1) for dataset in self.datasets if self.has_uplink],
             "align_phases": align_phases,
-            "path_loss": self.has_path_loss,
             "split": split,
         }
 
