@@ -5,7 +5,6 @@ python benchmarks/clustering_study.py [rays] [files] [drift] [ports]
 
 import math
 import sys
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +47,7 @@ def print_table(header, rows):
 
 
 def fit(codebook, train, validation):
-    codebook.log = codebook.fit([Measurement(train, None)], [Measurement(validation, None)])
+    codebook.fit([Measurement(train, None)], [Measurement(validation, None)])
     return codebook
 
 
@@ -71,18 +70,20 @@ def draw(model, seed=0, sizes=(20_000, 2560, 20_000)):
 def rays():
     system, rows = linear(), []
     for bits in 4, 6:
-        for spread in 30, 60, 180:
-            train, validation, test = draw(RayModel(system, spread))
+        for spread, start_rad in (30, 1), (60, 1), (180, 1), (180, 0):
+            train, validation, test = draw(RayModel(system, spread, start_rad))
             fixed = [kind(system, bits=bits) for kind in (Rvq, Grassmannian, Dft)]
             fixed.append(Dft(system, bits=bits, grid="angle"))
             learned = [
                 fit(KMeansBeams(system, None, bits, *variant), train, validation)
                 for variant in [*VARIANTS, ("auto", "auto")]
             ]
-            rows.append([bits, f"{spread}°", *(gain(each, test) for each in fixed + learned)])
+            gains = [gain(each, test) for each in fixed + learned]
+            rows.append([bits, f"{spread}°", start_rad, *gains])
     names = [f"{distance}, {codeword}" for distance, codeword in VARIANTS]
     print_table(
-        ["Bits", "Spread", "rvq", "grassmannian", "dft", "dft, angle", *names, "default"], rows
+        ["Bits", "Spread", "φ0", "rvq", "grassmannian", "dft", "dft, angle", *names, "default"],
+        rows,
     )
 
 
@@ -95,35 +96,35 @@ def real_sources():
     yield "W1", ChannelFile(linear(4, 2, 13), FILES / "W1.mat", "W", axes=axes), None
     path, axes = FILES / "H_16x64_MIMO_CDL_A_ULA_test.mat", ["ue_antenna", "antenna", "sample"]
     yield "CDL-A", ChannelFile(linear(64, ue_antennas=16), path, "hest", axes=axes), None
-    yield "DeepMIMO", DeepMimo(linear(), FILES / "deepmimo"), None
+    traced = DeepMimo(linear(), FILES / "deepmimo")
+    yield "DeepMIMO", traced, None
+    yield "DeepMIMO, 20 for each beam", traced, 20
 
 
 def files():
     rows = []
     for name, source, per_beam in real_sources():
-        system = source.system
+        system, columns = source.system, []
         parts = [[source.part(part, seed) for part in PARTS] for seed in range(SPLITS)]
         splits = [[part.read(np.arange(len(part))).downlink for part in split] for split in parts]
         for bits in range(2, 11):
             if 2**bits * (per_beam or 1) > min(len(s[0]) for s in splits) * system.subbands:
-                break
-            gains, taken = [], Counter()
+                columns.append([""] * 3)
+                continue
+            gains = []
             for train, validation, test in splits:
                 if per_beam:
                     train = train[: per_beam * 2**bits]
                     validation = validation[: max(len(train) // 8, 1)]
-                plain = fit(
-                    KMeansBeams(system, None, bits, "chordal", "centroid"), train, validation
-                )
-                default = fit(KMeansBeams(system, None, bits), train, validation)
-                gains.append(
-                    [gain(each, test) for each in (Dft(system, bits=bits), plain, default)]
-                )
-                taken[default.log.summary.startswith("Took dft")] += 1
-            dft, plain, default = np.mean(gains, 0).tolist()
-            rows.append([name, bits, dft, plain, default, f"{default / dft - 1:+.1%}", taken[True]])
-    header = ["Channels", "Bits", "dft", "Plain chordal", "Default", "Default over dft", "Took dft"]
-    print_table(header, rows)
+                plain = KMeansBeams(system, None, bits, "chordal", "centroid")
+                learned = [
+                    fit(each, train, validation) for each in (plain, KMeansBeams(system, bits=bits))
+                ]
+                gains.append([gain(each, test) for each in (Dft(system, bits=bits), *learned)])
+            columns.append(np.mean(gains, 0).tolist())
+        for place, method in enumerate(["dft", "plain chordal", "default"]):
+            rows.append(["" if place else name, method, *(column[place] for column in columns)])
+    print_table(["Channels", "Codebook", *(f"{bits} bits" for bits in range(2, 11))], rows)
 
 
 def drift(bits=4, periods=16, update_every=4, degrees_per_period=5.0, snr_db=10.0):

@@ -1,5 +1,4 @@
 # The clustering paper's link: narrowband, one user, a single-polarized uniform linear array.
-_target_: csilab.phy.system.System
 horizontal: 32
 vertical: 1
 polarizations: 1

@@ -13,7 +13,9 @@ from csilab.codebooks.beams.dataset import nonzero, normalized_layers
 from csilab.codebooks.beams.distances import CHORDAL, Vectors, Words
 from csilab.phy.records import Measurement
 
-CONFIDENCE = 0.85
+# The test's level. A wrong choice costs most where samples are few, so it is halved at FEW_SAMPLES.
+LEVEL = 0.15
+FEW_SAMPLES = 50
 MAX_HELD_OUT_CHANNELS = 2**15
 
 HeldOut = Complex[Tensor, "sample subband row antenna"]
@@ -74,7 +76,8 @@ def choose(gains: Gains, effect: float = 1.0) -> Choice:
     """
     means, samples = gains.mean(1), gains.shape[1]
     differences = torch.cat([gains - gains[0], -means[0].expand(len(gains), 1)], 1)
-    quantile = float(stdtrit(max(samples / effect, 1), CONFIDENCE))
+    level = LEVEL * samples / (samples + FEW_SAMPLES)
+    quantile = float(stdtrit(max(samples / effect, 1), 1 - level))
     clear = differences.mean(1) > quantile * differences.std(1) * math.sqrt(effect / (samples + 1))
     clear[0] = True
     return Choice(int(torch.where(clear, means, -1).argmax()), means.tolist())
