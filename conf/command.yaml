@@ -14,3 +14,6 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+  callbacks:
+    sweep:
+      _target_: csilab.runs.sweep.SweepKeeper

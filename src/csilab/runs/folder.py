@@ -7,21 +7,18 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 
 from csilab.errors import InputError
 from csilab.phy.storage import atomic
 from csilab.runs.config import LOCAL_KEYS, Config, differences
 from csilab.runs.jobs import CONFIG
+from csilab.runs.sweep import PLAN, sweep_folder
+
+__all__ = ["claim", "output_folder", "sweep_folder", "tidy"]
 
 
 def output_folder() -> Path:
     return Path(HydraConfig.get().runtime.output_dir)
-
-
-def sweep_folder() -> Path | None:
-    hydra = HydraConfig.get()
-    return Path(hydra.sweep.dir).absolute() if hydra.mode == RunMode.MULTIRUN else None
 
 
 @contextmanager
@@ -39,6 +36,8 @@ def claim(config: Config) -> Iterator[Path]:
     """Hold this job's folder, and record the config in it. Check all input before this."""
     folder = output_folder()
     config = {"command": HydraConfig.get().job.config_name} | config
+    if (folder / PLAN).exists():
+        raise InputError(f"{folder} holds a sweep, so choose another folder")
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
@@ -46,6 +45,8 @@ def claim(config: Config) -> Iterator[Path]:
     with lock:
         if (folder / CONFIG).exists():
             _check_same(folder, config)
+        for left_by_a_killed_job in folder.glob(".*.partial*"):
+            left_by_a_killed_job.unlink()
         with atomic(folder / CONFIG) as partial:
             text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
             partial.write_text(text, encoding="utf-8")

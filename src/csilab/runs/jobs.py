@@ -15,6 +15,7 @@ METRICS = "metrics.json"
 SAMPLES = "samples.npz"
 CURVES = "curves.csv"
 CHECKPOINT = "link.ckpt"
+JOB_COMMANDS = ("train", "evaluate")
 
 Row = dict[str, Any]
 Samples = dict[str, NDArray[np.float32]]

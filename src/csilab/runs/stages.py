@@ -8,6 +8,7 @@ from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.runs.build import construct, recipe
 from csilab.runs.config import Config
+from csilab.runs.sweep import swept_values
 from csilab.training.cache import digest
 from csilab.training.data import ChannelData
 from csilab.training.fitting import Listener, complete
@@ -66,6 +67,11 @@ def _keys(config: Config, stages: list[PartStage], data: ChannelData) -> Iterato
         [version("csilab"), config["seed"], config.get("init"), data.source.identity(), snr]
         + [config["data"][name] for name in ("train_samples", "val_samples", "seed")]
     )
+    # A run may resume on other hardware, but a sweep that compares hardware trains on each.
+    if hardware := {k: v for k, v in swept_values().items() if k.split(".")[0] == "trainer"}:
+        key = digest([key, hardware])
+    if snr["csi_rs_db"] is not None:
+        key = digest([key, config["conditions"]["pilot_elements"]])
     for stage in stages:
         link = stage.link
         roles = list(link.parts)[: list(link.parts).index(stage.role) + 1]

@@ -1,23 +1,171 @@
-"""What a sweep varies, from the record that Hydra writes before its first job."""
+"""A sweep's own record: the jobs that it plans, and how each one ended."""
 
+import itertools
+import json
+import shutil
+import sys
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import yaml
+from filelock import FileLock
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobReturn, JobStatus
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig
 
-RECORD = "multirun.yaml"
+from csilab.errors import InputError
+from csilab.phy.storage import atomic
+from csilab.runs.config import LOCAL_KEYS, differences
+from csilab.runs.jobs import CONFIG, JOB_COMMANDS, Job
+
+PLAN = "sweep.json"
+ENDINGS = ".endings"
+REPORT = "report"
 
 
-def sweep_overrides(folder: Path) -> list[Override]:
+class Planned(NamedTuple):
+    """One job of a sweep, with its value of each swept key as it was typed."""
+
+    job: Job
+    values: dict[str, str]
+    error: str | None
+
+
+class Sweep:
+    """The folder of a multirun."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.plan = json.loads((folder / PLAN).read_text(encoding="utf-8"))
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self.plan["swept"])
+
+    def endings(self) -> dict[int, dict[str, Any]]:
+        """The folder and the error of each job that has ended since the sweep last started."""
+        files = (self.folder / ENDINGS).glob("[0-9]*.json")
+        return {int(file.stem): json.loads(file.read_text(encoding="utf-8")) for file in files}
+
+    def jobs(self) -> list[Planned]:
+        """Every job in Hydra's order, begun or not. A sweeper that searches plans none."""
+        if not self.plan["grid"]:
+            return []
+        endings, planned = self.endings(), []
+        for number, values in enumerate(itertools.product(*self.plan["swept"].values())):
+            ending = endings.get(number, {"folder": str(number), "error": None})
+            job = Job(self.folder / ending["folder"])
+            planned.append(Planned(job, dict(zip(self.keys, values, strict=True)), ending["error"]))
+        return planned
+
+
+def sweep_folder() -> Path | None:
+    """The folder of the sweep that the running job belongs to."""
+    hydra = HydraConfig.get()
+    return Path(hydra.sweep.dir).absolute() if hydra.mode == RunMode.MULTIRUN else None
+
+
+def swept_values() -> dict[str, str]:
+    """The running job's value of each key that its sweep varies."""
+    folder = sweep_folder()
+    if folder is None or not (folder / PLAN).exists():
+        return {}
+    typed = dict(line.partition("=")[::2] for line in HydraConfig.get().overrides.task)
+    values = {key.lstrip("+"): value for key, value in typed.items()}
+    return {key: values[key] for key in Sweep(folder).keys if key in values}
+
+
+def _plan(config: DictConfig) -> dict[str, Any]:
     """The experiment's own sweep, and then the typed overrides, which replace its keys."""
-    if not (folder / RECORD).exists():
-        return []
-    hydra = yaml.safe_load((folder / RECORD).read_text(encoding="utf-8"))["hydra"]
-    own = [f"{key}={value}" for key, value in (hydra["sweeper"].get("params") or {}).items()]
-    overrides = OverridesParser.create().parse_overrides(own + hydra["overrides"]["task"])
-    return list({override.get_key_element(): override for override in overrides}.values())
+    hydra = config.hydra
+    grid = hydra.sweeper._target_.endswith(".BasicSweeper")
+    own = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+    overrides = parser.parse_overrides([*(own if grid else []), *hydra.overrides.task])
+    fixed, swept = {}, {}
+    for override in {each.get_key_element(): each for each in overrides}.values():
+        key = override.get_key_element().lstrip("+")
+        if override.is_sweep_override():
+            swept[key] = list(override.sweep_string_iterator()) if grid else []
+        elif key.split(".")[0] not in LOCAL_KEYS:
+            fixed[key] = override.get_value_element_as_str()
+    return {"command": hydra.job.config_name, "grid": grid, "fixed": fixed, "swept": swept}
 
 
-def swept_keys(folder: Path) -> list[str]:
-    return [o.key_or_group for o in sweep_overrides(folder) if o.is_sweep_override()]
+def _check_same(folder: Path, plan: dict[str, Any]) -> None:
+    if (folder / CONFIG).exists():
+        raise InputError(f"hydra.sweep.dir={folder} holds a single run, so choose another folder")
+    if not (folder / PLAN).exists() or not any(folder.glob(f"**/{CONFIG}")):
+        return
+    # The order of the swept keys numbers the jobs.
+    old, new = (
+        {"command": each["command"]}
+        | each["fixed"]
+        | {key: ",".join(values) for key, values in each["swept"].items()}
+        | {"the order of the swept keys": list(each["swept"])}
+        for each in (Sweep(folder).plan, plan)
+    )
+    if changed := differences(old, new):
+        raise InputError(
+            f"{folder} holds a different sweep, so choose another folder: " + ", ".join(changed[:3])
+        )
+
+
+def _report(folder: Path) -> None:
+    from csilab.runs.report import write_report
+
+    try:
+        write_report([folder], folder / REPORT)
+    except InputError as error:
+        print(f"There is no report: {error}", file=sys.stderr)
+
+
+class SweepKeeper(Callback):
+    """Guards a sweep's folder, notes how each job ends, and makes the report after the last."""
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        folder, plan = Path(config.hydra.sweep.dir), _plan(config)
+        try:
+            _check_same(folder, plan)
+        except InputError as error:
+            # Hydra turns a callback's exception into a warning, and then overwrites multirun.yaml.
+            sys.exit(f"error: {error}")
+        shutil.rmtree(folder / ENDINGS, ignore_errors=True)
+        with atomic(folder / PLAN) as partial:
+            partial.write_text(json.dumps(plan, indent=1), encoding="utf-8")
+
+    def on_job_end(self, config: DictConfig, job_return: JobReturn, **kwargs: Any) -> None:
+        if (folder := sweep_folder()) is None:
+            return
+        number, error = config.hydra.job.num, None
+        if job_return.status == JobStatus.FAILED:
+            raised = job_return._return_value
+            text = str(raised).partition("\n")[0]
+            own = text.startswith("error: ")
+            error = text.removeprefix("error: ") if own else f"{type(raised).__name__}: {text}"
+            print(f"Job {number} failed: {error}", file=sys.stderr)
+        ending = {"folder": str(config.hydra.sweep.subdir), "error": error}
+        with FileLock(folder / ".lock"):
+            with atomic(folder / ENDINGS / f"{number}.json") as partial:
+                partial.write_text(json.dumps(ending), encoding="utf-8")
+            sweep = Sweep(folder)
+            endings = sweep.endings()
+        # After a failed job Hydra never calls `on_multirun_end`, so the last job stands in.
+        failed = any(ending["error"] for ending in endings.values())
+        last = len(endings) == len(sweep.jobs())
+        if failed and last and config.hydra.job.config_name in JOB_COMMANDS:
+            _report(folder)
+
+    def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        if config.hydra.job.config_name in JOB_COMMANDS:
+            # The report finds the user's own parts through this config's search path.
+            hydra = HydraConfig.instance()
+            outer = hydra.cfg
+            hydra.set_config(config)
+            try:
+                _report(Path(config.hydra.sweep.dir))
+            finally:
+                hydra.cfg = outer

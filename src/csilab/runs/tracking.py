@@ -1,22 +1,32 @@
 """Curves and results on their way to curves.csv and W&B. No result depends on W&B."""
 
 import csv
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from csilab.errors import check_choice
 from csilab.phy.storage import atomic
 from csilab.runs.build import method_name
-from csilab.runs.config import Config, flattened
-from csilab.runs.folder import sweep_folder
+from csilab.runs.config import Config
 from csilab.runs.jobs import CHECKPOINT, CURVES
-from csilab.runs.sweep import swept_keys
+from csilab.runs.sweep import sweep_folder, swept_values
+from csilab.training.progress import say
 from csilab.training.stage import Record
 
 RUN_ID = "wandb-id.txt"
+
+
+@contextmanager
+def _optional() -> Iterator[None]:
+    """A fault in W&B costs its log, and never the job."""
+    try:
+        yield
+    except Exception as error:
+        say(f"W&B failed, and the job goes on without it: {error}")
 
 
 class Tracker:
@@ -44,6 +54,7 @@ class WandbTracker(Tracker):
     def __init__(self, folder: Path, run: Any) -> None:
         super().__init__(folder)
         self.run = run
+        self.first_step = run.step
         self.defined: set[str] = set()
 
     def curve(self, stage: str, record: Record) -> None:
@@ -53,9 +64,16 @@ class WandbTracker(Tracker):
         for name in sorted(values.keys() - self.defined):
             self.run.define_metric(name, step_metric=None if name == axis else axis)
         self.defined |= values.keys()
-        self.run.log(values)
+        # A resumed job goes through its curves from the start, and a server has some of them.
+        if (step := len(self.points) - 1) >= self.first_step:
+            with _optional():
+                self.run.log(values, step=step, commit=True)
 
     def result(self, metrics: dict[str, Any], pictures: list[Path]) -> None:
+        with _optional():
+            self._log_result(metrics, pictures)
+
+    def _log_result(self, metrics: dict[str, Any], pictures: list[Path]) -> None:
         import wandb
 
         rows = metrics["rows"]
@@ -84,23 +102,27 @@ def check_logger(config: Config) -> None:
     check_choice("logger.mode", config["logger"].get("mode", "offline"), modes)
 
 
-@contextmanager
-def track(config: Config, folder: Path, command: str) -> Iterator[Tracker]:
-    """One W&B run for the job, under the same id when it resumes, and closed however it ends."""
-    logger = config["logger"]
-    if logger["backend"] == "csv":
-        yield Tracker(folder)
-        return
+def _start(config: Config, folder: Path, command: str) -> Any:
     import wandb
 
+    logger = config["logger"]
     if not (folder / RUN_ID).exists():
         with atomic(folder / RUN_ID) as partial:
             partial.write_text(uuid.uuid4().hex[:12])
-    sweep, values = sweep_folder(), dict(flattened(config)) | config["choices"]
-    swept = {key: values.get(key) for key in swept_keys(sweep)} if sweep else {}
-    with wandb.init(
-        id=(folder / RUN_ID).read_text(),
-        # An offline run cannot resume: it adds a folder under the same id, which sync joins.
+    run_id = (folder / RUN_ID).read_text()
+    # An offline run cannot resume. The new attempt logs every curve again, and replaces the old.
+    for attempt in (folder / "wandb").glob(f"offline-run-*-{run_id}"):
+        shutil.rmtree(attempt, ignore_errors=True)
+    sweep, swept, method = sweep_folder(), swept_values(), method_name(config)
+    names = {key: f"{key}={value}" for key, value in swept.items()}
+    columns = {
+        "method": method,
+        "setting": ",".join(name for key, name in names.items() if key != "seed") or method,
+        # W&B reads a dot in a key as a level of nesting.
+        "swept": {key.replace(".", "_"): _typed(value) for key, value in swept.items()},
+    }
+    return wandb.init(
+        id=run_id,
         resume="allow" if logger["mode"] == "online" else None,
         mode=logger["mode"],
         project=logger["project"],
@@ -108,8 +130,33 @@ def track(config: Config, folder: Path, command: str) -> Iterator[Tracker]:
         dir=folder,
         job_type=command,
         group=sweep.name if sweep else None,
-        name=",".join(f"{key}={value}" for key, value in swept.items()) or method_name(config),
-        config=config | {"method": method_name(config), "swept": swept},
+        tags=[str(config["figures"])] if config["figures"] else None,
+        name=",".join(names.values()) or method,
+        config=config | columns,
         settings=wandb.Settings(silent=True, console="off"),
-    ) as run:
-        yield WandbTracker(folder, run)
+    )
+
+
+def _typed(text: str) -> float | str:
+    """A number where the text is one, so that its column sorts."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+@contextmanager
+def track(config: Config, folder: Path, command: str) -> Iterator[Tracker]:
+    """One W&B run for the job, under the same id when it resumes, and closed however it ends."""
+    tracker, run, exit_code = Tracker(folder), None, 1
+    if config["logger"]["backend"] == "wandb" and config["logger"]["mode"] != "disabled":
+        with _optional():
+            run = _start(config, folder, command)
+            tracker = WandbTracker(folder, run)
+    try:
+        yield tracker
+        exit_code = 0
+    finally:
+        if run is not None:
+            with _optional():
+                run.finish(exit_code)

@@ -62,6 +62,8 @@ def complete(stage: PartStage, data: ChannelData, folder: Path, listener: Listen
     """
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
+        for left_by_a_killed_job in folder.glob(".*.partial*"):
+            left_by_a_killed_job.unlink()
         summary = ""
         if hasattr(stage.part, "fit") and not isinstance(stage, SumRateStage):
             summary = _fit(stage, data, folder / "fit.pt", listener)
