@@ -49,7 +49,7 @@ class System:
         for name in (*frequencies, "horizontal_spacing", "vertical_spacing"):
             check_number(f"system.{name}", getattr(self, name), positive=True)
         for name in ("tilt_deg", "power_dbm", "ue_power_dbm", "noise_figure_db"):
-            check_number(f"system.{name}", getattr(self, name))
+            check_number(f"system.{name}", getattr(self, name), -180, 180)
         if self.site_distance_m is not None:
             check_number("system.site_distance_m", self.site_distance_m, positive=True)
         if self.users > self.antennas:
