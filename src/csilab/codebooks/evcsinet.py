@@ -11,7 +11,7 @@ from csilab.codebooks.search import SEARCHES, port_coefficients, subband_eigenve
 from csilab.codebooks.type2 import payload_bits
 from csilab.errors import check_choice, check_integer
 from csilab.networks.mlp import ResidualMlp
-from csilab.phy.linalg import phasor, power, unit_norm, unit_power
+from csilab.phy.linalg import phasor, similarity, unit_power
 from csilab.phy.part import Network
 from csilab.phy.records import Feedback, Groups, Measurement, Report
 from csilab.phy.system import System
@@ -93,7 +93,7 @@ class EvCsiNet(Codebook):
         vectors = self._vectors(measurement)
         latents = self._latents(vectors)
         decoded = self._decoded(latents + (latents.round() - latents).detach())
-        return 1 - power((unit_norm(decoded, 1) * unit_norm(vectors, 1).conj()).sum(1)).mean()
+        return 1 - similarity(decoded, vectors).mean()
 
     def networks(self) -> dict[str, Network]:
         return {

@@ -3,7 +3,7 @@
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.phy.linalg import divide, power, unit_norm, unit_power
+from csilab.phy.linalg import divide, power, similarity, unit_norm, unit_power
 from csilab.phy.ports import Ports
 from csilab.phy.records import Channel, Estimate
 
@@ -16,7 +16,7 @@ def port_power(downlink: Channel, ports: Ports) -> Float[Tensor, " sample"] | No
 
 def sgcs(layers: Estimate, estimate: Estimate) -> Float[Tensor, "sample layer"]:
     """|ĥᴴh|² / (‖ĥ‖²‖h‖²) for each layer, as a mean over subbands."""
-    return power((unit_norm(layers, 2) * unit_norm(estimate, 2).conj()).sum(2)).mean(-1)
+    return similarity(layers, estimate).mean(-1)
 
 
 def nmse(layer: Estimate, estimate: Estimate) -> Float[Tensor, " sample"]:

@@ -38,6 +38,11 @@ def unit_norm(x: Tensor, dim: int) -> Tensor:
     return x * torch.where(squared > 0, squared, 1).rsqrt()
 
 
+def similarity(a: Tensor, b: Tensor, dim: int = -2) -> Tensor:
+    """|aᴴb|² / (‖a‖²‖b‖²) of the vectors along `dim`, which by default is the antenna axis."""
+    return power((unit_norm(a, dim) * unit_norm(b, dim).conj()).sum(dim))
+
+
 def phasor(radians: Tensor) -> Tensor:
     """exp(j·radians)."""
     return torch.complex(radians.cos(), radians.sin())

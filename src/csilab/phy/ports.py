@@ -1,6 +1,7 @@
 """How the base station beamforms CSI-RS: DFT ports, dense beamformed ports or plain antennas."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol
 
 import torch
 from jaxtyping import Complex, Float, Int
@@ -108,42 +109,67 @@ class DftPorts(Ports):
         return power(self.measure(channel).sum(-1)).sum((1, 2))
 
 
+class Directions(Protocol):
+    """Orthonormal vectors d[i, antenna, subband] for each sample, as a linear map."""
+
+    def along(self, channel: Channel) -> PortChannel:
+        """Σ_a h[a, m]·conj(d[i, a, m])."""
+        ...
+
+    def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
+        """Σ_i w[i]·d[i]."""
+        ...
+
+    def subband_power(self) -> Float[Tensor, "#sample port subband"]: ...
+
+
+class DenseDirections(NamedTuple):
+    """Directions that are given entry by entry."""
+
+    vectors: Complex[Tensor, "#sample port antenna subband"]
+
+    def along(self, channel: Channel) -> PortChannel:
+        return (channel[:, :, None] * self.vectors[:, None].conj()).sum(3)
+
+    def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
+        return (weights @ self.vectors.flatten(2)).unflatten(2, self.vectors.shape[2:])
+
+    def subband_power(self) -> Float[Tensor, "#sample port subband"]:
+        return power(self.vectors).sum(2)
+
+
 class BeamformedPorts(Ports):
-    """Dense ports: b[p] = Σ_i mixing[p, i]·gains[i]·directions[i].
+    """Ports of any shape: b[p] = Σ_i mixing[p, i]·gains[i]·directions[i].
 
     The directions are orthonormal and `mixing` is unitary. A direction with no gain is not sent.
     """
 
     def __init__(
         self,
-        directions: Complex[Tensor, "#sample port antenna subband"],
+        directions: Directions | Tensor,
         gains: Float[Tensor, "#sample port"],
         mixing: Complex[Tensor, "port port"],
         shared: bool = False,
     ) -> None:
-        self.directions, self.gains, self.mixing, self.shared = directions, gains, mixing, shared
+        self.directions = (
+            DenseDirections(directions) if isinstance(directions, Tensor) else directions
+        )
+        self.gains, self.mixing, self.shared = gains, mixing, shared
         self.groups = halves(len(mixing), mixing.device)
 
-    def _along(self, channel: Channel) -> PortChannel:
-        return torch.stack(
-            [(self.directions * row[:, None]).sum(2) for row in channel.conj().unbind(1)], 1
-        ).conj()
-
     def measure(self, channel: Channel) -> PortChannel:
-        return self.mixing.conj() @ (self._along(channel) * self.gains[:, None, :, None])
-
-    def _combine(self, weights: Coefficients) -> Estimate:
-        if weights.shape[-1] > 1:
-            return (self.directions[:, None] * weights[:, :, :, None]).sum(2)
-        combined = weights[..., 0] @ self.directions.flatten(2)
-        return combined.unflatten(2, self.directions.shape[2:])
+        loaded = self.directions.along(channel) * self.gains[:, None, :, None]
+        return (loaded.mT @ self.mixing.mH).mT
 
     def expand(self, coefficients: Coefficients) -> Estimate:
         inverse = torch.where(self.gains > 0, 1 / self.gains, 0)
-        return self._combine((self.mixing.T @ coefficients) * inverse[:, None, :, None])
+        weights = (coefficients.mT @ self.mixing) * inverse[:, None, None]
+        channels = self.directions.combine(weights.flatten(1, 2)).unflatten(1, weights.shape[1:3])
+        return channels[:, :, 0] if weights.shape[2] == 1 else channels.diagonal(dim1=2, dim2=4)
 
     def peak_power(self) -> Float[Tensor, " #sample"]:
-        return (power(self.directions).sum(2) * self.gains[..., None].square()).sum(1).amax(-1)
+        return (self.directions.subband_power() * self.gains[..., None].square()).sum(1).amax(-1)
 
     def captured(self, channel: Channel) -> Float[Tensor, " sample"]:
-        return (power(self._along(channel).sum(-1)) * (self.gains > 0)[:, None]).sum((1, 2))
+        powers = power(self.directions.along(channel).sum(-1))
+        return (powers * (self.gains > 0)[:, None]).sum((1, 2))

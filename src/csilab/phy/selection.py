@@ -14,11 +14,13 @@ class Prior(NamedTuple):
     """A covariance R of the downlink at unit mean power, as the ports B see it.
 
     `gram` is BᴴRB, the covariance of the port coefficients, and `lift(x)` is RBx.
+    `beams()` is a unitary transform of the antennas that makes users look alike, as rows.
     `noise` is the variance that noisy CSI-RS is expected to add to each coefficient.
     """
 
     gram: Complex[Tensor, "#sample port port"]
     lift: Callable[[Complex[Tensor, "sample layer port"]], Estimate]
+    beams: Callable[[], Complex[Tensor, "#sample beam antenna"]]
     noise: Float[Tensor, " #sample"] | None = None
 
 

@@ -1,0 +1,13 @@
+# A network estimates the downlink's covariance, and the ports follow from it.
+defaults:
+  - override /reconstructor@_global_.reconstructor: lmmse
+  - override /snr@_global_.snr: mixed
+  - override /training@_global_.training: covariance
+
+_target_: csilab.selectors.covariance.learned.LearnedCovariance
+beamforming: eigen  # or dft, for a base station that is limited to DFT ports
+loading: spread  # of eigen-ports: spread, diagonal or none
+ue: coherent  # the search that the ports are designed for: coherent or eigenvector
+width: 128
+depth: 3
+floor: 0.01  # the likelihood ignores what lies below this share of the mean power

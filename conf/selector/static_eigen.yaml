@@ -1,0 +1,8 @@
+# The mean covariance in training, for every user; needs no uplink.
+defaults:
+  - override /reconstructor@_global_.reconstructor: lmmse
+
+_target_: csilab.selectors.covariance.closed_form.StaticCovariance
+beamforming: eigen  # or dft, for a base station that is limited to DFT ports
+loading: spread  # of eigen-ports: spread, diagonal or none
+ue: coherent  # the search that the ports are designed for: coherent or eigenvector

@@ -1,0 +1,51 @@
+"""A residual network over a ring of positions, such as delays or subbands."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn import functional
+
+from csilab.networks.precision import RealNetwork
+
+
+def _with_neighbors(x: Float[Tensor, "sample position feature"]) -> Tensor:
+    return torch.cat([x, x.roll(1, 1), x.roll(-1, 1)], 2)
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.gather, self.scatter = nn.Linear(3 * width, width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.scatter(functional.silu(self.gather(_with_neighbors(self.norm(x)))))
+
+
+class RingNetwork(RealNetwork):
+    """Circular convolutions of length 3, as matrix products, with one mean over the ring.
+
+    Each position has a learned offset, so the network knows where it is. Its output starts at 0.
+    """
+
+    def __init__(self, positions: int, inputs: int, outputs: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.stem = nn.Linear(3 * inputs, width)
+        self.offsets = nn.Parameter(torch.zeros(1, positions, width))
+        self.pool = nn.Linear(width, width)
+        self.blocks = nn.ModuleList(_Block(width) for _ in range(depth))
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, outputs)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def compute(
+        self, x: Float[Tensor, "sample position input"]
+    ) -> Float[Tensor, "sample position output"]:
+        hidden = self.stem(_with_neighbors(x))
+        hidden = hidden + self.offsets.to(hidden.dtype)
+        for index, block in enumerate(self.blocks):
+            hidden = block(hidden)
+            if index == 0:
+                hidden = hidden + self.pool(hidden.mean(1, keepdim=True))
+        return self.head(self.norm(hidden))

@@ -1,0 +1,54 @@
+"""What the covariance selectors share: from a covariance to ports."""
+
+from abc import abstractmethod
+
+from csilab.errors import InputError, check_choice
+from csilab.phy.dft import DftBasis
+from csilab.phy.records import PortRequest, Uplink
+from csilab.phy.selection import Selection
+from csilab.phy.system import System
+from csilab.selectors.base import Selector
+from csilab.selectors.covariance.dft_ports import dft_ports
+from csilab.selectors.covariance.eigen_ports import eigen_ports
+from csilab.selectors.covariance.frame import RealFrame
+from csilab.selectors.covariance.model import Covariance
+from csilab.selectors.covariance.reference_port import reference_ports
+
+
+class CovarianceSelector(Selector):
+    """`beamforming` is "eigen", or "dft" for a base station that is limited to DFT ports.
+
+    `loading` is that of `eigen_ports`, and `ue` is the search that the ports are designed for.
+    """
+
+    has_prior = True
+    any_count = True
+
+    def __init__(
+        self,
+        system: System,
+        oversampling: int = 4,
+        beamforming: str = "eigen",
+        loading: str = "spread",
+        ue: str = "coherent",
+    ) -> None:
+        super().__init__()
+        check_choice("selector.beamforming", beamforming, ("eigen", "dft"))
+        check_choice("selector.loading", loading, ("spread", "diagonal", "none"))
+        check_choice("selector.ue", ue, ("coherent", "eigenvector"))
+        if ue == "eigenvector" and beamforming == "dft":
+            raise InputError("selector.ue=eigenvector needs selector.beamforming=eigen, not dft")
+        self.system, self.beamforming, self.loading, self.ue = system, beamforming, loading, ue
+        self.frame, self.basis = RealFrame(system), DftBasis(system, oversampling)
+
+    @abstractmethod
+    def covariance(self, uplink: Uplink) -> Covariance:
+        """The downlink's covariance, as far as the uplink tells it."""
+
+    def forward(self, uplink: Uplink, request: PortRequest) -> Selection:
+        covariance, shared = self.covariance(uplink), self.observes == "nothing"
+        if self.beamforming == "dft":
+            return dft_ports(covariance, self.basis, request, shared)
+        if self.ue == "eigenvector":
+            return reference_ports(covariance, request, shared)
+        return eigen_ports(covariance, request, self.loading, shared)

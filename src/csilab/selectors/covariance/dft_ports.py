@@ -1,0 +1,43 @@
+"""DFT ports from a covariance, for a base station that is limited to them."""
+
+import torch
+from torch import Tensor
+
+from csilab.phy.dft import DftBasis
+from csilab.phy.linalg import power
+from csilab.phy.records import Estimate, PortRequest
+from csilab.phy.selection import Prior, Selection
+from csilab.selectors.covariance.eigen_ports import coefficient_noise
+from csilab.selectors.covariance.model import Covariance
+from csilab.selectors.ranking import best_ports
+
+
+def dft_ports(
+    covariance: Covariance, basis: DftBasis, request: PortRequest, shared: bool
+) -> Selection:
+    """The rotation and DFT ports with the most expected power."""
+    frame, system = covariance.frame, covariance.frame.system
+    samples, elements, subbands = len(covariance.matrix), system.elements, system.subbands
+    beams = (basis.beams.flatten(0, 1) * frame.shift(covariance.center)[:, None]) @ frame.space.T
+    blocks = covariance.matrix.view(samples, elements, subbands, elements, subbands)
+    # The frame's frequency k is the basis's delay −k.
+    order = -torch.arange(subbands, device=beams.device) % subbands
+    by_delay = blocks.diagonal(dim1=2, dim2=4)[..., order].flatten(2)
+    powers = sum(
+        ((part @ by_delay).unflatten(2, (elements, subbands)) * part[..., None]).sum(2)
+        for part in (beams.real, beams.imag)
+    )
+    values, vectors = covariance.polarization()
+    shares = (values[..., None] * power(vectors)).sum(1)
+    scores = (
+        torch.as_tensor(powers).view(samples, len(basis.beams), 1, -1) * shares[:, None, :, None]
+    )
+    ports = best_ports(basis, scores, request, shared)
+    identity = torch.eye(request.count, dtype=torch.complex64, device=scores.device)
+    lifted = covariance.apply(ports.expand(identity[None, :, :, None].expand(samples, -1, -1, -1)))
+
+    def lift(weights: Tensor) -> Estimate:
+        return (weights @ lifted.flatten(2)).unflatten(2, lifted.shape[2:])
+
+    noise = coefficient_noise(ports, request, system)
+    return Selection(ports, Prior(ports.measure(lifted).sum(-1).mT, lift, covariance.beams, noise))

@@ -1,0 +1,39 @@
+"""How much power each eigenvector gets, and how the ports share them."""
+
+import math
+
+import torch
+from jaxtyping import Complex, Float
+from torch import Tensor
+
+from csilab.phy.linalg import phasor
+
+
+def water_filling(
+    values: Float[Tensor, "sample mode"], relative_error: float, pilot_noise: Tensor | float = 0.0
+) -> Float[Tensor, "sample mode"]:
+    """The gains g that minimize the LMMSE error Σ λ/(1 + t), with t = g²λ/N, for sorted λ.
+
+    On spread ports every coefficient has the same noise, N = mean(g²·(σ² + ελ)), from pilots of
+    fixed total power and from the quantizer. So Σ t·c = P with c = ε + σ²/λ, and
+    t = max(0, μ·sqrt(λ/c) − 1). Without pilot noise, g is close to λ^(−1/4).
+    """
+    values = values.clamp(min=1e-6)
+    costs = relative_error + pilot_noise / values
+    merits = (values / costs).sqrt()
+    levels = (values.shape[1] + costs.cumsum(1)) / (merits * costs).cumsum(1)
+    ratios = (levels.amin(1, keepdim=True) * merits - 1).clamp(min=0)
+    return (ratios / values).sqrt()
+
+
+def spreading(count: int, device: torch.device) -> Complex[Tensor, "port mode"]:
+    """A unitary matrix of constant modulus. Its chirp keeps a lone mode off the quantizer's grid."""
+    index = torch.arange(count, device=device, dtype=torch.float64)
+    turns = index[:, None] * (index / count + index[:, None] * (math.sqrt(5) - 1) / 2)
+    return (phasor(2 * math.pi * turns) / math.sqrt(count)).to(torch.complex64)
+
+
+def alternating(count: int, device: torch.device) -> Complex[Tensor, "port mode"]:
+    """Deals the modes to the two halves in turn, so that like ports have like power."""
+    identity = torch.eye(count, dtype=torch.complex64, device=device)
+    return torch.cat([identity[::2], identity[1::2]])
