@@ -27,7 +27,7 @@ def water_filling(
 
 
 def spreading(count: int, device: torch.device) -> Complex[Tensor, "port mode"]:
-    """A unitary matrix of constant modulus. Its chirp keeps a lone mode off the quantizer's grid."""
+    """A unitary matrix of constant modulus. Its chirp keeps a lone mode off the phase grid."""
     index = torch.arange(count, device=device, dtype=torch.float64)
     turns = index[:, None] * (index / count + index[:, None] * (math.sqrt(5) - 1) / 2)
     return (phasor(2 * math.pi * turns) / math.sqrt(count)).to(torch.complex64)
