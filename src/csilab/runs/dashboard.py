@@ -1,6 +1,7 @@
 """A W&B workspace for the figure experiments: `python -m csilab.runs.dashboard ENTITY`."""
 
 import argparse
+from typing import Any
 
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
@@ -25,7 +26,7 @@ def _against(x: str, y: str) -> wr.ScatterPlot:
 def workspace(entity: str, project: str = "csilab") -> ws.Workspace:
     """One section for each figure. Building it needs no server, and saving it does."""
     type2 = "baseline/strongest+type2+none/sum_rate"
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Fig. 2: padding and loss": [_curve("selector", m) for m in ("val_port_power", "val_loss")],
         "Fig. 3: uplink SNR": [_against("test/snr_db", y) for y in ("test/sum_rate", type2)],
         "Fig. 4: shortcut": [_curve("reconstructor", m) for m in ("val_sum_rate", "val_loss")],

@@ -67,7 +67,7 @@ def _experiment_figures(jobs: list[Job], name: str | None, notes: list[str]) -> 
     for job in jobs:
         if wanted := name or job.config.get("figures"):
             asked[str(wanted)].append(job)
-    figures = {}
+    figures: dict[str, Figure] = {}
     for wanted, own in asked.items():
         try:
             figures |= _drawer(wanted)(own)

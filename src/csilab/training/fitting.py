@@ -115,7 +115,7 @@ def _train(stage: Stage, data: ChannelData, listener: Listener | None) -> None:
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         # Its advice on loader workers and frozen modules does not fit data that is on the device.
-        warnings.filterwarnings("ignore", module="pytorch_lightning")
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         trainer = pl.Trainer(
             accelerator=data.device.type,
             devices=devices,

@@ -45,7 +45,8 @@ def _gain(setting: Setting) -> Mean | None:
 def _figure(settings: list[Setting]) -> Figure:
     figure, (left, right) = panels(4.1, 3.1, height=3.9)
     for place, setting in enumerate(settings):
-        curve(left, setting, "reconstructor", "val_sum_rate", _name(setting), place)
+        # The seeds differ mostly in their selector, which all w share: bands would hide the curves.
+        curve(left, setting, "reconstructor", "val_sum_rate", _name(setting), place, band=False)
     left.set_ylabel("Sum rate (bit/s/Hz), validation")
     dots(right, [(_name(s), _gain(s), place) for place, s in enumerate(settings)], settings)
     right.axvline(0, color="0.4", linewidth=0.8)
@@ -68,5 +69,5 @@ def _zoom(figure: Figure, settings: list[Setting]) -> None:
     if right.get_xlim()[0] < -20:
         right.set_xscale("symlog", linthresh=5)
         low, high = right.get_xlim()
-        ticks = [tick for tick in (-50, -20, -5, 0, 5, 20, 50) if low <= tick <= high]
+        ticks = [tick for tick in (-50, -5, 0, 5, 50) if low <= tick <= high]
         right.set_xticks(ticks, [f"{tick}".replace("-", "−") for tick in ticks])

@@ -84,17 +84,19 @@ def _scores(settings: list[Setting]) -> Figure:
 def _against(settings: list[Setting], key: str, metrics: tuple[str, ...]) -> Figure:
     groups: dict[str, dict[float, Setting]] = defaultdict(dict)
     for setting in settings:
-        others = {name: value for name, value in setting.values.items() if name != key}
-        groups[label(others)][float(setting.values[key])] = setting
+        rest = {name: value for name, value in setting.values.items() if name != key}
+        groups[label(rest)][float(setting.values[key])] = setting
     series: dict[str, dict[str, dict[float, Mean | None]]] = {}
     for method in (None, *BASELINES):
+        found: dict[str, dict[str, dict[float, Mean | None]]] = {}
         for others, group in groups.items():
             points = {m: {x: of_method(s, method, m) for x, s in group.items()} for m in metrics}
-            own = others or next(iter(group.values())).method
-            if any(points["sgcs"].values()) and (method is None or points not in series.values()):
-                series[own if method is None else ", ".join(filter(None, (method, others)))] = (
-                    points
-                )
+            if method is None:
+                series[others or next(iter(group.values())).method] = points
+            elif any(points["sgcs"].values()) and points not in (*series.values(), *found.values()):
+                found[others] = points
+        for others, points in found.items():
+            series[f"{method}, {others}" if len(found) > 1 else str(method)] = points
     columns, height = _legend_size(list(series), 7.2)
     figure, row = panels(*[7.2 / len(metrics)] * len(metrics), height=3.1 + height)
     values = [x for group in groups.values() for x in group]

@@ -16,6 +16,7 @@ from csilab.runs.figures.style import (
     panels,
 )
 from csilab.runs.jobs import Job
+from csilab.runs.reporting.means import Mean
 from csilab.runs.reporting.settings import Setting
 
 NAMES = {
@@ -34,15 +35,15 @@ BASELINES = ("strongest+type2+none", "paired+type2+none")
 
 
 def draw(jobs: Sequence[Job]) -> dict[str, Figure]:
-    return each_figure("payload", jobs, ("ports.count", *ROLES), "bits", _figure)
+    return each_figure("payload", jobs, ("ports.count", "training", *ROLES), "bits", _figure)
 
 
 def _figure(settings: list[Setting]) -> Figure:
     series: dict[str, list[tuple[float, Setting]]] = defaultdict(list)
     for setting in settings:
         for method in dict.fromkeys((setting.method, *BASELINES)):
-            if bits := of_method(setting, method, "bits"):
-                series[method].append((bits.value, setting))
+            if size := of_method(setting, method, "bits"):
+                series[method].append((size.value, setting))
     rated = all(of_method(setting, None, "sum_rate") for setting in settings)
     metrics = ("sgcs", "sum_rate") if rated else ("sgcs",)
     figure, row = panels(*[7.2 / len(metrics)] * len(metrics), height=4.4)
@@ -52,7 +53,7 @@ def _figure(settings: list[Setting]) -> Figure:
                 (b, m) for b, s in series.get(method, []) if (m := of_method(s, method, metric))
             ]
             # The line joins the sizes at which more bits buy more. The others stand alone.
-            front, name = {}, NAMES.get(method, method)
+            front, name = dict[float, Mean](), NAMES.get(method, method)
             for bits, mean in sorted(means, key=lambda point: (point[0], -point[1].value)):
                 if all(mean.value > other.value for other in front.values()):
                     front[bits] = mean

@@ -82,11 +82,13 @@ def line(
         axes.errorbar(list(kept), values, halves, label=plain(label), **style)  # type: ignore[arg-type]
 
 
-def curve(axes: Axes, setting: Setting, stage: str, name: str, label: str, place: int) -> None:
+def curve(
+    axes: Axes, setting: Setting, stage: str, name: str, label: str, place: int, band: bool = True
+) -> None:
     """A validation curve by epoch, with a band over the seeds. Epoch 0 is untrained."""
     if means := curve_means(setting.jobs, stage, name):
         values = np.array([mean.value for mean in means])
-        halves = np.array([mean.over_seeds or 0.0 for mean in means])
+        halves = band * np.array([mean.over_seeds or 0.0 for mean in means])
         epochs, style = np.arange(len(means)), look(place)
         every = max(1, len(means) // 10)
         axes.plot(epochs, values, label=plain(label), markersize=4, markevery=every, **style)  # type: ignore[arg-type]
@@ -107,6 +109,7 @@ def dots(
         axes.errorbar(mean.value, row, xerr=half_width(mean, settings), capsize=2, ms=4, **style)  # type: ignore[arg-type]
     axes.set_yticks(range(len(kept)), [plain(name) for name, _, _ in kept], fontsize="small")
     axes.set_ylim(len(kept) - 0.5, -0.5)
+    axes.locator_params("x", nbins=4)
 
 
 def of_method(setting: Setting, method: str | None, metric: str) -> Mean | None:

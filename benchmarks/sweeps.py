@@ -1,0 +1,100 @@
+"""A sweep of 20 jobs in one process, one of which fails: memory, W&B runs and a job's start."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from common import Row, show
+
+JOBS, FAILING = 20, 7
+SWEEP = [
+    f"seed=range({JOBS})",
+    *("data.train_samples=512", "data.val_samples=100", "data.test_samples=100"),
+    *("training.selector.epochs=1", "training.reconstructor.epochs=1"),
+]
+
+
+def run_instrumented():
+    """`csilab-train`, noting when each job starts and first steps, and its memory at its end."""
+    import psutil
+    from hydra._internal.config_loader_impl import ConfigLoaderImpl
+
+    from csilab import cli
+    from csilab.runs.sweep import SweepKeeper
+    from csilab.training.stage import Stage
+
+    compose, step, end = (
+        ConfigLoaderImpl.load_sweep_config,
+        Stage.training_step,
+        SweepKeeper.on_job_end,
+    )
+    jobs, current = [], {}
+
+    def composing(*args, **kwargs):
+        current.clear()
+        current["start"] = time.perf_counter()
+        return compose(*args, **kwargs)
+
+    def stepping(stage, batch, batch_idx):
+        current.setdefault("first_step_s", time.perf_counter() - current["start"])
+        if len(jobs) == FAILING and stage.name == "reconstructor":
+            raise RuntimeError("the job that fails")
+        step(stage, batch, batch_idx)
+
+    def ending(*args, **kwargs):
+        process = psutil.Process()
+        sizes = [each.memory_info().rss for each in (process, *process.children(recursive=True))]
+        jobs.append(current | {"memory": sum(sizes)})
+        Path("jobs.json").write_text(json.dumps(jobs))
+        end(*args, **kwargs)
+
+    ConfigLoaderImpl.load_sweep_config, Stage.training_step = composing, stepping
+    SweepKeeper.on_job_end = ending
+    cli.train()
+
+
+def sweep(folder, *overrides):
+    environment = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    subprocess.run(
+        [sys.executable, Path(__file__).resolve(), "-m", "cache=cache", *overrides],
+        cwd=folder,
+        env=os.environ | environment | {"WANDB_DATA_DIR": str(folder)},
+        capture_output=True,
+        check=False,
+    )
+    return json.loads((folder / "jobs.json").read_text())
+
+
+def measure() -> list[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        jobs = sweep(folder, *SWEEP, "hydra.sweep.dir=small")
+        runs = {path.stem for path in folder.glob("small/*/wandb/offline-run-*/*.wandb")}
+        finished = len(list(folder.glob("small/*/metrics.json")))
+        # With the default data, where the work before the first step is at its full size.
+        short = ["training.selector.epochs=1", "reconstructor=none", "data.test_samples=100"]
+        narrow = ["selector.channels=[4]", "selector.strides=[[4,4]]"]
+        full = sweep(folder, "seed=0,1", *short, *narrow, "hydra.sweep.dir=full")
+    second, last = jobs[1]["memory"], jobs[JOBS - 1]["memory"]
+    return [
+        Row(
+            f"Memory after job {JOBS} of a sweep, with W&B's service",
+            f"{last / 1e9:.2f} GB",
+            f"{second / 1e9:.2f} GB after job 2",
+            f"{last / second:.2f}",
+        ),
+        Row(f"W&B runs of {JOBS} jobs, of which {JOBS - finished} failed", f"{len(runs)} runs"),
+        Row(
+            "Job 2, from its start to its first step: 512 samples",
+            f"{jobs[1]['first_step_s']:.2f} s",
+        ),
+        Row("The same with 61,440 samples and a small CNN", f"{full[1]['first_step_s']:.2f} s"),
+    ]
+
+
+if __name__ == "__main__":
+    run_instrumented() if sys.argv[1:] else show(measure())

@@ -1,0 +1,46 @@
+"""Runs the guide in docs/extending.md."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from csilab import cli
+from csilab.runs.jobs import Job
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+GUIDE = (DOCS / "extending.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["shrunk.py", "conf/selector/shrunk.yaml", "api.py"])
+def test_the_guide_shows_the_files_that_run(name):
+    assert (DOCS / "examples" / name).read_text(encoding="utf-8") in GUIDE
+
+
+def test_the_guides_command_sweeps_a_selector_from_outside(tmp_path, monkeypatch):
+    folder = shutil.copytree(DOCS / "examples", tmp_path / "mine")
+    path, *command = shlex.split(re.search(r"```sh\n(.*)\n", GUIDE)[1])
+    assert (path, command[0]) == ("PYTHONPATH=.", "csilab-train")
+    small = ["data.train_samples=100", "data.val_samples=10", "data.test_samples=20", "logger=csv"]
+    monkeypatch.setattr("csilab.runs.testing.run_figures", lambda *_: [])
+    monkeypatch.setattr("csilab.runs.report.overview", lambda settings: {})
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "argv", [*command, *small, "hydra.sweep.dir=sweep", "cache=cache"])
+    cli.train()
+
+    rows = [{r["method"]: r["port_power"] for r in Job(f"sweep/{n}").rows} for n in range(3)]
+    assert rows[0]["shrunk+type2+none"] == rows[0]["strongest+type2+none"]
+    assert rows[1]["shrunk+type2+none"] > rows[1]["strongest+type2+none"]
+    assert "| 0.5 | selector | shrunk |" in Path("sweep/report/costs.md").read_text()
+
+
+def test_the_python_example_scores_a_link(capsys):
+    runpy.run_path(DOCS / "examples" / "api.py")
+    bits, sgcs = re.fullmatch(r"(\d+) bits, SGCS (\S+)\n", capsys.readouterr().out).groups()
+    assert int(bits) == 6 + 7 * 32
+    assert float(sgcs) == pytest.approx(0.858, abs=0.015)
