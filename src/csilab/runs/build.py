@@ -1,7 +1,9 @@
 """From a config to the objects that it names."""
 
 import inspect
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,15 +33,27 @@ def construct(key: str, constructor: Callable[..., T], values: Config, /, **more
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         for name in values.keys() - parameters.keys():
             refuse_unknown(f"{key}.{name}", values[name], parameters)
+    for name in values.keys() & parameters.keys():
+        default = parameters[name].default
+        if isinstance(default, tuple) and not _nested_like(values[name], default):
+            example = json.dumps(default, default=str).replace('"', "").replace(" ", "")
+            raise InputError(f"{key}.{name}={values[name]} must be a list such as {example}")
     return constructor(**values, **more)
+
+
+def _nested_like(value: Any, example: Any) -> bool:
+    if not isinstance(example, tuple) or not example:
+        return True
+    return isinstance(value, list | tuple) and all(_nested_like(v, example[0]) for v in value)
 
 
 def target(key: str, node: Config) -> Any:
     """The class or function that a group's `_target_` names."""
-    try:
-        return get_object(node["_target_"])
-    except (ImportError, KeyError, ValueError):
-        raise InputError(f"{key}._target_={node.get('_target_')} cannot be imported") from None
+    name = node.get("_target_")
+    with suppress(ImportError, ValueError):
+        if isinstance(name, str) and callable(found := get_object(name)):
+            return found
+    raise InputError(f"{key}._target_={name} is no class or function that can be imported")
 
 
 def build_system(config: Config) -> System:
@@ -57,12 +71,15 @@ def build_hardware(config: Config) -> tuple[Hardware, torch.device]:
     return hardware, torch.device("cuda" if gpus else "cpu")
 
 
+def _beamformed(config: Config) -> bool:
+    return getattr(target("selector", config["selector"]), "beamformed", True)
+
+
 def recipe(config: Config, key: str) -> Config:
     """A part's target and all its arguments: its group's, and those it asks for from others."""
-    beamformed = getattr(target("selector", config["selector"]), "beamformed", True)
     offered = {
         "system": config["system"],
-        "num_ports": config["ports"]["count"] if beamformed else None,
+        "num_ports": config["ports"]["count"] if _beamformed(config) else None,
         "oversampling": config["ports"]["oversampling"],
         "padding": config["padding"]["mode"],
         "criterion": config["loss"],
@@ -98,7 +115,7 @@ def build_link(config: Config) -> FeedbackLink:
     """The configured link, with first weights that depend on `seed` alone."""
     system, count = build_system(config), config["ports"]["count"]
     check_integer("seed", config["seed"], low=0, high=2**32 - 1)
-    if recipe(config, "codebook").get("num_ports", 0) is not None:
+    if _beamformed(config):
         check_port_count(system, count)
     # The beams of every rotation, which the baselines need too, while they are made in float64.
     rotations = 16 if min(system.horizontal, system.vertical) > 1 else 4

@@ -79,7 +79,8 @@ def seen_in_training(config: Config, data: ChannelData) -> Fingerprints:
     # The rest of the source counts too, since it holds the training samples' neighbors.
     whole = fingerprints(source.whole())
     parts = [fingerprints(data.samples(split)) for split in (Split.TRAIN, Split.VALIDATION)]
-    return torch.cat([seen, *parts, whole[~_among(whole, test)]]).unique(dim=0)
+    rest = torch.from_numpy(~_among(whole, torch.cat([test, *parts])))
+    return torch.cat([seen, *parts, whole[rest]])
 
 
 def unseen(

@@ -1,6 +1,7 @@
 """Simulated channels on disk, keyed by all that determines them."""
 
 import hashlib
+import io
 import json
 import math
 from pathlib import Path
@@ -44,9 +45,14 @@ class CachedSamples:
         stream = [source.identity(), source.block_size, seed, int(split)]
         key = digest([LAYOUT_VERSION, self.shape, *stream])
         self.path = folder / f"{key}.npy"
+        header, fields = io.BytesIO(), {"descr": "<c8", "fortran_order": False, "shape": self.shape}
+        np.lib.format.write_array_header_1_0(header, fields)
+        self.header = header.getvalue()
+        self.size = len(self.header) + 8 * math.prod(self.shape)
         if not self._whole():
             what = f"caching {num_samples:,} {split.name.lower()} samples"
-            require_disk(self.path, 8 * math.prod(self.shape), what)
+            require_disk(self.path, self.size, what)
+            folder.mkdir(parents=True, exist_ok=True)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -60,7 +66,7 @@ class CachedSamples:
 
     def _whole(self) -> bool:
         """A copy of the folder that was cut short leaves a file with less than its samples."""
-        return self.path.exists() and self.path.stat().st_size > 8 * math.prod(self.shape)
+        return self.path.exists() and self.path.stat().st_size == self.size
 
     def _generate(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,9 +76,8 @@ class CachedSamples:
             for left_by_a_killed_job in self.path.parent.glob(f".{self.path.stem}.*"):
                 left_by_a_killed_job.unlink()
             blocks = self.source.generate(len(self), self.seed, self.split, self.device)
-            header = {"descr": "<c8", "fortran_order": False, "shape": self.shape}
             with atomic(self.path) as partial, partial.open("wb") as file:
-                np.lib.format.write_array_header_1_0(file, header)
+                file.write(self.header)
                 for pair in counted(blocks, len(self), f"Simulating {self.split.name.lower()}"):
                     links = [link for link in pair if link is not None]
                     file.write(torch.stack(links, 1).cpu().numpy().data)
