@@ -1,0 +1,119 @@
+import math
+
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+from torch.testing import assert_close
+
+from csilab.metrics.accuracy import nmse, normalized_gain, sgcs
+from csilab.metrics.rates import single_user_rate, user_rates
+from csilab.metrics.scoring import Scorer, interval, paired_ratio, summarize
+from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.linalg import power, subband_layers, unit_norm
+from csilab.phy.ports import Antennas
+from csilab.phy.precoding import zero_forcing
+from csilab.phy.records import Pair
+from csilab.phy.system import System
+
+PORTS = Antennas(32, torch.device("cpu"))
+
+
+def channels(*rows):
+    return torch.tensor(rows, dtype=torch.complex64)[:, None, :, None]
+
+
+def test_sgcs_and_nmse_of_a_known_angle():
+    truth, estimate = channels([1, 0]), (2 - 5j) * channels([math.cos(0.4), 1j * math.sin(0.4)])
+    assert float(sgcs(truth, estimate)) == pytest.approx(math.cos(0.4) ** 2)
+    assert float(nmse(truth, estimate)) == pytest.approx(math.sin(0.4) ** 2)
+    assert (float(sgcs(truth, 0 * truth)), float(nmse(truth, 0 * truth))) == (0, 1)
+
+
+def test_only_nmse_sees_the_phase_between_subbands():
+    truth = channels([1, 1j]).repeat(1, 1, 1, 2)
+    estimate = truth * torch.tensor([1, 1j])
+    assert float(sgcs(truth, estimate)) == pytest.approx(1)
+    assert float(nmse(truth, estimate)) == pytest.approx(0.5)
+
+
+def test_the_gain_and_rate_of_eigen_beams(gaussian):
+    downlink, snr = gaussian(6, 4, 8, 3), torch.full((6,), 10.0)
+    values = torch.linalg.svdvals(downlink.movedim(-1, 1)).square()
+    layers = subband_layers(downlink, 4)
+    second = normalized_gain(downlink, layers[:, :1], layers[:, 1:2])
+    assert_close(second, (values[..., 1] / values[..., 0]).mean(1))
+    for rank in (1, 2, 3, 4):
+        expected = torch.log2(1 + 10 / rank * values[..., :rank]).sum(-1).mean(1)
+        assert_close(single_user_rate(downlink, layers[:, :rank], snr), expected)
+
+
+@pytest.mark.parametrize("snr", [10.0, 1e9])
+def test_zero_forcing_on_perfect_csi(gaussian, snr):
+    downlink = gaussian(4, 1, 8, 1)
+    rows = downlink[:, 0, :, 0].to(torch.complex128)
+    expected = torch.log2(1 + snr / 4 / torch.linalg.inv(rows @ rows.mH).diagonal().real)
+    found = user_rates(downlink, downlink * gaussian(4, 1, 1, 1), torch.full((4,), snr), 4)
+    assert_close(found[0], expected.float(), rtol=1e-4, atol=0)
+
+
+def test_regularized_zero_forcing(gaussian):
+    rows = unit_norm(gaussian(4, 8).to(torch.complex128), -1)
+    expected = rows.mH @ torch.linalg.inv(rows @ rows.mH + 0.1 * torch.eye(4))
+    assert_close(zero_forcing(rows * gaussian(4, 1).abs(), 0.1), unit_norm(expected, 0))
+    assert_close(zero_forcing(rows, 1e9), rows.mH)
+
+
+@pytest.mark.parametrize("factor", [1, 0.3 - 0.7j])
+def test_users_with_the_same_estimate_share_a_beam(gaussian, factor):
+    estimates = gaussian(4, 8)
+    estimates[1] = factor * estimates[0]
+    expected = unit_norm(torch.linalg.pinv(unit_norm(estimates, -1), rtol=1e-5), 0)
+    assert_close(zero_forcing(estimates).to(expected.dtype), expected, atol=2e-3, rtol=0)
+    downlink = estimates[:, None, :, None]
+    rates = user_rates(downlink, downlink, torch.full((4,), 1e4), 4)[0]
+    # Each of the two hears the other as loudly as itself.
+    assert rates[:2].tolist() == pytest.approx([1, 1], abs=0.01)
+    assert (rates[2:] > 10).all()
+
+
+def test_a_user_with_no_estimate_gets_no_rate(gaussian):
+    downlink = gaussian(3, 1, 8, 2)
+    rates = user_rates(downlink, downlink * torch.arange(3).view(3, 1, 1, 1), torch.ones(3), 3)
+    assert rates[0, 0] == 0 and (rates[0, 1:] > 0).all()
+
+
+def test_the_conditions_reach_the_rates(gaussian):
+    system, downlink = System(), gaussian(12, 1, 32, 8)
+    estimate = downlink + gaussian(12, 1, 32, 8)
+    plain, net, regularized = (
+        Scorer(Air(system, Snr(downlink_db=0), each).sound(Pair(downlink)))(estimate, PORTS, True)
+        for each in (None, Conditions(pilot_overhead=True), Conditions(regularization=0.5))
+    )
+    assert plain["sum_rate"].shape == (2,)
+    for name in ("rate", "sum_rate"):
+        assert_close(net[name], plain[name] * (1 - 32 / 840))
+    downlink = downlink / power(downlink).mean((1, 2, 3), keepdim=True).sqrt()
+    assert_close(
+        regularized["sum_rate"], user_rates(downlink, estimate, torch.ones(12), 5, 0.5).sum(1)
+    )
+
+
+def test_nmse_is_averaged_before_it_goes_into_decibels():
+    summary = summarize({"nmse": np.array([0.19, 0.01], np.float32)})
+    assert summary["nmse_db"] == pytest.approx(-10)
+    assert summary["sum_rate"] is summary["sum_rate_ci95"] is None
+
+
+def test_the_interval_is_students():
+    values = np.random.default_rng(0).normal(size=7)
+    low, high = scipy.stats.ttest_1samp(values, 0).confidence_interval()
+    assert interval(values) == pytest.approx((high - low) / 2)
+    assert interval(values[:1]) is None
+
+
+def test_the_paired_interval_covers_the_ratio_95_times_in_100():
+    rng = np.random.default_rng(0)
+    baselines = rng.gamma(9, size=(1000, 200))
+    found = [paired_ratio(1.2 * each + rng.normal(size=200), each) for each in baselines]
+    assert 0.93 < np.mean([abs(ratio - 1.2) < half for ratio, half in found]) < 0.97

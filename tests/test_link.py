@@ -1,0 +1,237 @@
+"""The whole link: an independent implementation, the reference figures, and what may not leak."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from csilab.errors import InputError
+from csilab.metrics.accuracy import nmse
+from csilab.metrics.scoring import Scorer
+from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.linalg import mean_power, subband_layers
+from csilab.phy.ports import Antennas
+from csilab.phy.records import Pair
+from csilab.phy.system import System
+
+PAPER = System()
+SNRS = {"clean": Snr(), "noisy": Snr(csi_rs_db=-5), "budget": Snr("budget", csi_rs_db="budget")}
+
+
+def scores(link, batch):
+    selection, _, estimate = link(batch)
+    return Scorer(batch, link.codebook.rank)(estimate, selection.ports, link.codebook.coherent)
+
+
+def same_report(first, second):
+    return all(
+        a is b or torch.equal(a, b) for a, b in zip(first.fields, second.fields, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("system", "count"), [(PAPER, 32), (System(horizontal=6, vertical=1, subbands=13, users=3), 7)]
+)
+def test_type2_agrees_with_a_numpy_loop(make_link, uma, numpy_type2, system, count):
+    batch = Air(system).sound(uma(system, 32))
+    link = make_link(system, "strongest", count=count)
+    expected = numpy_type2(batch.downlink.numpy(), batch.uplink.channel.numpy(), system, count)
+    np.testing.assert_allclose(link(batch).estimate[:, 0], expected.pop("estimate"), atol=1e-5)
+    found = scores(link, batch)
+    assert found.keys() - expected.keys() == {"user_rate"}
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-4, err_msg=name)
+
+
+@pytest.fixture(scope="module")
+def reference(shared):
+    with np.load(shared / "reference/uma_pairs.npz") as file:
+        return Pair(torch.from_numpy(file["downlink"]), torch.from_numpy(file["uplink"]))
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize(
+    ("selector", "snr_db", "expected"),
+    [
+        ("oracle_downlink", 5, (0.949, 0.934, 18.46)),
+        ("oracle", 5, (0.868, 0.856, 14.94)),
+        ("strongest", 15, (0.864, 0.852, 14.73)),
+        ("strongest", 5, (0.814, 0.801, 13.10)),
+        ("strongest", -5, (0.599, 0.606, 8.99)),
+        ("paired", 5, (0.872, 0.858, 15.00)),
+        ("paired", -5, (0.700, 0.697, 10.78)),
+    ],
+)
+def test_the_reference_rows(make_link, reference, selector, snr_db, expected):
+    found = scores(make_link(PAPER, selector), Air(PAPER, Snr(snr_db)).sound(reference))
+    means = [float(found[name].mean()) for name in ("port_power", "sgcs", "sum_rate")]
+    assert means == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.reference
+def test_the_reference_rate_of_perfect_csi(reference):
+    scorer = Scorer(Air(PAPER).sound(reference))
+    found = scorer(reference.downlink, Antennas(32, torch.device("cpu")), coherent=True)
+    assert float(found["sum_rate"].mean()) == pytest.approx(32.2, rel=0.02)
+
+
+@pytest.mark.reference
+def test_rel17_keeps_the_rate_of_type2(make_link, reference):
+    batch = Air(PAPER).sound(reference)
+    standard = make_link(PAPER, "paired", "rel17", codebook_keys={"param_combination": 4})
+    own = make_link(PAPER, "paired")
+    assert (
+        scores(standard, batch)["sum_rate"].mean() >= 0.97 * scores(own, batch)["sum_rate"].mean()
+    )
+
+
+def unmeasured(ports, channel):
+    """The part of each channel that no port picks up on any subband."""
+    probes = torch.eye(channel.shape[2], dtype=channel.dtype)[:, None, None, :, None]
+    measured = torch.cat([ports.measure(probe.expand(channel.shape)) for probe in probes], 1)
+    matrix = measured.permute(0, 3, 2, 1).to(torch.complex128)
+    columns = channel.permute(0, 3, 2, 1).to(torch.complex128)
+    seen = torch.linalg.pinv(matrix, rtol=1e-5) @ matrix @ columns
+    return (columns - seen).permute(0, 3, 2, 1).to(channel.dtype)
+
+
+@pytest.fixture
+def link_of(make_link):
+    def make(selector, reconstructor, count=32):
+        codebook = "rel16" if selector == "antennas" else "type2"
+        try:
+            return make_link(PAPER, selector, codebook, reconstructor, count)
+        except InputError as error:
+            assert "needs a selector that has a covariance" in str(error)
+            return None
+
+    return make
+
+
+def test_nothing_but_the_report_crosses_from_the_ue(
+    link_of, uma, every_selector, every_reconstructor
+):
+    if link := link_of(every_selector, every_reconstructor, count=12):
+        check_leaks(link, uma, honest=not every_selector.startswith("oracle"))
+
+
+@pytest.mark.parametrize(
+    "keys", [{"beamforming": "dft"}, {"loading": "diagonal"}, {"ue": "eigenvector"}], ids=str
+)
+def test_no_variant_of_covariance_ports_leaks(make_link, uma, keys):
+    check_leaks(make_link(PAPER, "covariance", "type2", "refined", 12, selector_keys=keys), uma)
+
+
+def check_leaks(link, uma, honest=True):
+    pair, others = uma(PAPER, 4), Pair(*(each[4:] for each in uma(PAPER, 8)))
+    encode = link.codebook.encode
+    for name, snr in SNRS.items():
+        link.codebook.encode = encode
+        batch = Air(PAPER, snr).sound(pair)
+        first = link(batch)
+        if honest:
+            # What the ports miss is turned round. Without noise, the scale and phase change too.
+            twin = pair.downlink - 2 * unmeasured(first.selection.ports, pair.downlink)
+            twin = twin * {"clean": 8j, "noisy": 8, "budget": 1}[name]
+            assert nmse(pair.downlink, twin).max() > 0.01 or not link.selector.beamformed
+            second = link(batch._replace(downlink=twin))
+            assert same_report(first.report, second.report) or not link.selector.beamformed
+            assert nmse(first.estimate, second.estimate).max() < 1e-10
+
+        # Another user altogether, who happens to send the same report. This exposes the oracles.
+        link.codebook.encode = lambda _, report=first.report: report
+        third = link(batch._replace(downlink=others.downlink, clean_uplink=others.uplink))
+        assert torch.equal(first.estimate, third.estimate) == honest
+
+
+def test_scale_changes_no_port_and_no_report(link_of, uma, every_selector, every_reconstructor):
+    link = link_of(every_selector, every_reconstructor)
+    if link is None:
+        return
+    pair = uma(PAPER, 10)
+    for snr in (Snr(downlink_db=10), Snr(csi_rs_db=0, downlink_db=10)):
+        air = Air(PAPER, snr)
+        expected = link(air.sound(pair))
+        for scale in (2.0**-24, 2.0**10):
+            found = link(air.sound(Pair(*(scale * each for each in pair))))
+            ports = (
+                outcome.selection.ports.measure(pair.downlink) for outcome in (found, expected)
+            )
+            assert torch.equal(*ports)
+            assert same_report(found.report, expected.report)
+            assert torch.equal(found.estimate, expected.estimate)
+
+
+def test_scale_changes_no_metric_at_a_given_snr(make_link, uma):
+    link, air, pair = make_link(PAPER, "paired"), Air(PAPER, Snr(downlink_db=10)), uma(PAPER, 20)
+    assert mean_power(pair.downlink).min() * 2.0**-48 < 1e-28
+    for scale in (2.0**-24, 2.0**10):
+        scaled = Pair(*(scale * each for each in pair))
+        assert_close(scores(link, air.sound(scaled)), scores(link, air.sound(pair)))
+
+
+@pytest.mark.parametrize(("selector", "codebook"), [("antennas", "rel16"), ("paired", "rel17")])
+def test_a_ue_with_four_antennas_gets_up_to_four_layers(make_link, uma, selector, codebook):
+    system = System(ue_antennas=4)
+    batch = Air(system, Snr(downlink_db=30)).sound(uma(system, 10))
+    layers = torch.linalg.svd(batch.downlink.movedim(-1, 1) * 1e6, full_matrices=False).Vh
+    rates = []
+    for rank in (1, 2, 3, 4):
+        link = make_link(system, selector, codebook, codebook_keys={"rank": rank})
+        found, estimate = scores(link, batch), link(batch).estimate
+        assert estimate.shape == (10, rank, 32, 8)
+        cosines = (layers[:, :, :rank].movedim(1, -1) * estimate.conj()).sum(2).abs()
+        expected = (cosines / estimate.norm(dim=2)).square().mean(-1)
+        names = [f"sgcs_layer{i + 1}" for i in range(rank)] if rank > 1 else ["sgcs"]
+        assert_close(torch.stack([found[name] for name in names], 1), expected, atol=2e-3, rtol=0)
+        perfect = Scorer(batch, rank)(
+            subband_layers(batch.downlink, rank), link.select(batch).ports, coherent=False
+        )
+        assert (found["rate"] < perfect["rate"]).all()
+        assert found["sum_rate"].shape == (2,)
+        rates.append(float(found["rate"].mean()))
+    assert rates[0] < rates[1] < rates[3]
+
+
+def test_a_timing_offset_hurts_only_the_coherent_ue(make_link, uma):
+    pair, losses = uma(PAPER, 50), []
+    late = Air(PAPER, conditions=Conditions(timing_offset_ns=130))
+    for search in ("coherent", "eigenvector"):
+        link = make_link(PAPER, "paired", "ideal", codebook_keys={"search": search})
+        plain, offset = (scores(link, air.sound(pair))["sgcs"].mean() for air in (Air(PAPER), late))
+        losses.append(float(plain - offset))
+    assert losses[0] > 0.05 and abs(losses[1]) < 0.01
+
+
+@pytest.mark.xfail(reason="rounding breaks the tie between the ports of one beam", strict=False)
+def test_the_eigenvector_ue_does_not_depend_on_the_common_phase(make_link, uma):
+    link = make_link(PAPER, "paired", "ideal", codebook_keys={"search": "eigenvector"})
+    batch = Air(PAPER).sound(uma(PAPER, 50))
+    turned = batch._replace(downlink=(0.6 + 0.8j) * batch.downlink)
+    assert nmse(link(batch).estimate, link(turned).estimate).max() < 1e-8
+
+
+def test_a_link_that_needs_an_uplink_says_so(make_link, uma):
+    batch = Air(PAPER).sound(Pair(uma(PAPER, 2).downlink))
+    with pytest.raises(InputError, match="needs an uplink"):
+        make_link(PAPER, "strongest")(batch)
+    assert make_link(PAPER, "static")(batch).estimate.shape == (2, 1, 32, 8)
+
+
+@pytest.mark.gpu
+def test_the_gpu_scores_as_the_cpu_does(make_link, uma, every_system, every_selector):
+    system = every_system
+    codebook = "dft" if every_selector == "antennas" else "type2"
+    air = Air(system, Snr(csi_rs_db=10), Conditions(130, True, 0.1))
+    pair = uma(system, 240)
+    prior = make_link(system, every_selector, codebook).selector.has_prior
+    for reconstructor in ("residual", "lmmse" if prior else "none"):
+        link = make_link(system, every_selector, codebook, reconstructor)
+        expected = scores(link, air.sound(pair))
+        found = scores(link.cuda(), air.sound(Pair(*(each.cuda() for each in pair))))
+        assert found.keys() == expected.keys()
+        for name, values in found.items():
+            # Rounding moves a few samples to another port or level.
+            assert values.is_cuda
+            assert_close(values.mean().cpu(), expected[name].mean(), rtol=0.01, atol=0)
+            assert ((values.cpu() - expected[name]).abs() / expected[name]).median() < 0.02
