@@ -164,7 +164,7 @@ class ChannelData(pl.LightningDataModule):
             links = torch.empty(shape, dtype=torch.complex64, device=self.device)
             for start, pair in train.pairs():
                 for link, values in zip(links, pair, strict=False):
-                    link[start : start + len(values)] = values
+                    link[start : start + len(pair.downlink)] = values
             self._resident = Pair(*links)
         return self._resident
 
