@@ -72,7 +72,7 @@ class PeriodogramCovariance(CovarianceSelector):
         beamforming: str = "eigen",
         loading: str = "spread",
         ue: str = "coherent",
-        sharpness: float = 2.0,
+        sharpness: float = 1.5,
     ) -> None:
         super().__init__(system, oversampling, beamforming, loading, ue)
         check_number("selector.sharpness", sharpness, 0.1, 4)
