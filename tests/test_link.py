@@ -203,7 +203,6 @@ def test_a_timing_offset_hurts_only_the_coherent_ue(make_link, uma):
     assert losses[0] > 0.05 and abs(losses[1]) < 0.01
 
 
-@pytest.mark.xfail(reason="rounding breaks the tie between the ports of one beam", strict=False)
 def test_the_eigenvector_ue_does_not_depend_on_the_common_phase(make_link, uma):
     link = make_link(PAPER, "paired", "ideal", codebook_keys={"search": "eigenvector"})
     batch = Air(PAPER).sound(uma(PAPER, 50))

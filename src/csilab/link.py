@@ -50,7 +50,7 @@ class FeedbackLink(nn.Module):
         check_port_count(system, self.num_ports)
         if self.reconstructor.needs_prior and not selector.has_prior:
             raise InputError(
-                "reconstructor=lmmse needs a selector that has a covariance: "
+                "reconstructor=lmmse or refined needs a selector that has a covariance: "
                 "selector=covariance, periodogram or static_eigen"
             )
         if self.reconstructor.learns and codebook.rank > 1:

@@ -28,7 +28,9 @@ def test_the_transform_is_a_zero_padded_fft(gaussian, every_system):
     for r in range(16):
         expected = torch.from_numpy(fine[:, :, :, r // 4 :: 4, r % 4 :: 4]).to(torch.complex64)
         assert_close(found[r], expected[r].flatten(1, 3))
-        assert_close(grid[:, r], power(expected).mean(1).flatten(2), rtol=1e-4, atol=1e-5)
+        assert_close(
+            grid[:, r], power(expected).mean(1).movedim(-1, 2).flatten(2), rtol=1e-4, atol=1e-5
+        )
     assert_close(basis.inverse(found, rotations), channel)
 
 

@@ -19,7 +19,9 @@ def subband_eigenvectors(
     The result does not depend on the gain or phase of any subband.
     """
     layers = unit_norm(subband_layers(channel, rank), 2)
-    strongest = power(layers).sum(-1, keepdim=True).argmax(2, keepdim=True)
+    powers = power(layers).sum(-1, keepdim=True)
+    # DFT ports on one beam tie, and rounding must not choose among them: the first is taken.
+    strongest = (powers >= 0.9999 * powers.amax(2, keepdim=True)).byte().argmax(2, keepdim=True)
     return layers * phasor(-torch.take_along_dim(layers, strongest, 2).angle())
 
 

@@ -68,8 +68,8 @@ class Type2(Codebook):
         self.search, self.coherent = search, search == "coherent"
         self.wideband_bits, self.amplitude_bits = wideband_bits, amplitude_bits
         self.phase_levels = 2**phase_bits
-        ports = num_ports or system.antennas
-        self.max_bits: int = payload_bits(ports, wideband_bits, amplitude_bits, phase_bits)
+        self.widths = (wideband_bits, amplitude_bits, phase_bits)
+        self.max_bits: int = payload_bits(num_ports or system.antennas, *self.widths)
         steps = (AMPLITUDE_STEP * math.log(2), 2 * math.pi / self.phase_levels)
         self.relative_error: float = sum(step**2 / 12 for step in steps)
 
@@ -88,7 +88,8 @@ class Type2(Codebook):
             _level(relative, AMPLITUDE_STEP, self.amplitude_bits),
             (turns * self.phase_levels).round().long() % self.phase_levels,
         )
-        return Report(fields, torch.full_like(wideband, self.max_bits))
+        bits = payload_bits(coefficients.shape[1], *self.widths)
+        return Report(fields, torch.full_like(wideband, bits))
 
     def decode(self, report: Report, groups: Groups) -> Feedback:
         weaker_group, wideband, amplitudes, phases = report.fields

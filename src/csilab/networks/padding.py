@@ -36,7 +36,7 @@ class _Wrap(torch.autograd.Function):
         return padded.permute(0, 3, 1, 2)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         height, width = ctx.size
         # In place: the convolution made this gradient for this function alone.
         padded = gradient.permute(0, 2, 3, 1)
@@ -64,7 +64,7 @@ class _Patches(torch.autograd.Function):
         return _windows(padded, stride).flatten(3)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         padded = gradient.new_zeros(ctx.shape).permute(0, 3, 1, 2)
         windows, taps = _windows(padded, ctx.stride), gradient.unflatten(3, (3, 3, -1))
         for row, column in product(range(3), repeat=2):

@@ -16,13 +16,28 @@ AngleDelay = Complex[Tensor, "sample ue_antenna beam delay"]
 
 Rotation = Int[Tensor, " #sample"]
 GridPower = Float[Tensor, "#sample rotation polarization port"]
-"""A value for each port of one polarization, with delay fastest, in each rotation."""
+"""A value for each port of one polarization, with the beam fastest, in each rotation."""
 
 
 def _rotated_beams(size: int, oversampling: int) -> Complex[Tensor, "rotation beam element"]:
     offsets = torch.arange(oversampling if size > 1 else 1, dtype=torch.float64) / oversampling
     frequencies = (offsets[:, None] + torch.arange(size)) / size
     return phasor(2 * math.pi * frequencies[..., None] * torch.arange(size)) / math.sqrt(size)
+
+
+def axis_grid(size: int, oversampling: int) -> Float[Tensor, " frequency"]:
+    """Evenly spaced frequencies in cycles per step, from 0 up, and then the negative ones."""
+    return torch.fft.fftfreq(size * oversampling if size > 1 else 1)
+
+
+def from_middle(size: int) -> Float[Tensor, " position"]:
+    return torch.arange(size, dtype=torch.float64) - (size - 1) / 2
+
+
+def centered_dft(size: int, oversampling: int = 1) -> Complex[Tensor, "frequency position"]:
+    """The DFT with phases taken from the middle, which makes every steering vector real."""
+    turns = axis_grid(size, oversampling).double()[:, None] * from_middle(size)
+    return phasor(-2 * math.pi * turns) / math.sqrt(size)
 
 
 class DftBasis(nn.Module):
@@ -35,6 +50,8 @@ class DftBasis(nn.Module):
 
     beams: Tensor
     delays: Tensor
+    centered: Tensor
+    kernels: Tensor
 
     def __init__(self, system: System, oversampling: int = 4) -> None:
         super().__init__()
@@ -48,6 +65,12 @@ class DftBasis(nn.Module):
         delays = _rotated_beams(system.subbands, 1)[0].conj()
         self.register_buffer("beams", beams.to(torch.complex64), persistent=False)
         self.register_buffer("delays", delays.to(torch.complex64), persistent=False)
+        # In the centered DFT each beam is real but for one phase, which halves `grid_power`'s work.
+        centered = torch.kron(centered_dft(system.horizontal), centered_dft(system.vertical))
+        kernels = centered @ beams.mT
+        kernels = (kernels * phasor(-kernels.square().sum(1, keepdim=True).angle() / 2)).real
+        self.register_buffer("centered", centered.to(torch.complex64), persistent=False)
+        self.register_buffer("kernels", kernels.float().contiguous(), persistent=False)
 
     @property
     def grid_shape(self) -> tuple[int, int, int]:
@@ -70,18 +93,16 @@ class DftBasis(nn.Module):
 
     def grid_power(self, channel: Channel) -> GridPower:
         """Each port's power in every rotation, as a mean over UE antennas."""
-        elements = self.system.elements
-        # Real arithmetic, with the samples on the rows of one large product.
-        delay = torch.view_as_real(self.delays.conj() @ channel.mT)
-        rows = delay.reshape(-1, 2 * elements)
-        real, imag = torch.view_as_real(self.beams).reshape(-1, elements, 2).unbind(-1)
-        first = rows @ torch.stack([real, imag], -1).flatten(1).T
-        second = rows @ torch.stack([-imag, real], -1).flatten(1).T
-        grid = first.square_().addcmul_(second, second)
-        rotations, polarizations, _ = self.grid_shape
-        grid = grid.view(*channel.shape[:2], -1, polarizations, rotations, elements)
-        grid = grid.mean(1) if channel.shape[1] > 1 else grid[:, 0]
-        return grid.permute(0, 3, 2, 4, 1).reshape(-1, *self.grid_shape)
+        rotations, _, _ = self.grid_shape
+        delays = (channel @ self.delays.mH).unflatten(2, (self.system.polarizations, -1))
+        rows = delays.mT.reshape(-1, self.system.elements) @ self.centered.T
+        real, imag = (
+            torch.bmm(part.contiguous().expand(rotations, -1, -1), self.kernels)
+            for part in (rows.real, rows.imag)
+        )
+        grid = real.square_().addcmul_(imag, imag)
+        grid = grid.view(rotations, *channel.shape[:2], *self.grid_shape[1:])
+        return (grid.mean(2) if channel.shape[1] > 1 else grid[:, :, 0]).transpose(0, 1)
 
     def _spatial(self, matrix: Tensor, x: Tensor) -> Tensor:
         columns = x.unflatten(2, (self.system.polarizations, -1)).movedim(3, 1)

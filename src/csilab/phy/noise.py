@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from csilab.phy.linalg import phasor
+
 BLOCK = 128
 
 
@@ -43,9 +45,11 @@ class FixedNoise(NamedTuple):
     def normal(self, stream: Stream, like: Tensor) -> Tensor:
         first, offset = divmod(self.start, BLOCK)
         blocks = math.ceil((offset + len(like)) / BLOCK)
-        values = np.empty((blocks, BLOCK, *like.shape[1:], 2), np.float32)
+        values = np.empty((blocks, BLOCK, 2, *like.shape[1:]), np.float32)
         for block, out in enumerate(values, first):
             key = np.random.SeedSequence([self.seed, self.split, block, int(stream)])
-            np.random.default_rng(key).standard_normal(dtype=np.float32, out=out)
-        noise = torch.from_numpy(values).flatten(0, 1)[offset : offset + len(like)]
-        return torch.view_as_complex(noise.to(like.device) * math.sqrt(0.5))
+            np.random.default_rng(key).random(dtype=np.float32, out=out)
+        uniform = torch.from_numpy(values).flatten(0, 1)[offset : offset + len(like)]
+        # Box–Muller, which is vectorized where NumPy's own normals are not.
+        radius, turns = uniform.to(like.device).unbind(1)
+        return (1 - radius).log_().neg_().sqrt_() * phasor(2 * math.pi * turns)

@@ -31,8 +31,8 @@ def wiener_power(observed: Tensor, mean: Tensor, noise_share: Float[Tensor, " sa
 
 def _top_sum(values: Tensor, count: int) -> Tensor:
     if values.is_cpu:
-        # NumPy's vectorized selection is several times faster than torch.topk on the CPU.
-        return torch.from_numpy(np.partition(values.numpy(), -count)[..., -count:]).sum(-1)
+        # NumPy's vectorized sort is many times faster than torch.topk on the CPU.
+        return torch.from_numpy(np.sort(values.numpy())[..., -count:]).sum(-1)
     return values.topk(count, sorted=False).values.sum(-1)
 
 
@@ -76,4 +76,6 @@ def best_ports(
     rotation = best_rotation(basis, scores, request)
     indices = best_indices(scores[torch.arange(len(scores), device=scores.device), rotation], each)
     indices = torch.cat([indices + copy * scores.shape[3] for copy in range(copies)], 1)
-    return DftPorts(basis, indices[:, : request.count], rotation, shared)
+    order = torch.arange(basis.system.antennas * basis.system.subbands, device=indices.device)
+    order = order.view(basis.system.polarizations, basis.system.elements, -1).mT.flatten()
+    return DftPorts(basis, order[indices[:, : request.count]], rotation, shared)

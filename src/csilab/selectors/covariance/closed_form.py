@@ -7,11 +7,12 @@ from torch import Tensor
 
 from csilab.errors import check_number
 from csilab.phy.air import Batch
+from csilab.phy.dft import axis_grid
 from csilab.phy.linalg import unit_power
 from csilab.phy.records import Channel, Uplink
 from csilab.phy.system import System
 from csilab.selectors.covariance.base import CovarianceSelector
-from csilab.selectors.covariance.frame import RealFrame, axis_grid, lag_features
+from csilab.selectors.covariance.frame import RealFrame, lag_features
 from csilab.selectors.covariance.model import Covariance, stokes
 from csilab.selectors.ranking import normalized, wiener_power
 
@@ -47,6 +48,9 @@ class StaticCovariance(CovarianceSelector):
             count += len(rows)
         self.matrix.copy_(matrix / count).diagonal().add_(FLOOR)
         self.state.copy_(state / count)
+
+    def arrays(self) -> dict[str, Tensor]:
+        return {"matrix": self.matrix, "stokes": self.state}
 
     def covariance(self, uplink: Uplink) -> Covariance:
         return Covariance(
@@ -96,6 +100,9 @@ class PeriodogramCovariance(CovarianceSelector):
             total += self._periodogram(unit_power(batch.downlink)).sum(0)
             count += len(batch.downlink)
         self.mean.copy_(total / count)
+
+    def arrays(self) -> dict[str, Tensor]:
+        return {"mean_power": self.mean}
 
     def covariance(self, uplink: Uplink) -> Covariance:
         channel, noise_share = normalized(uplink)

@@ -23,15 +23,14 @@ def dft_ports(
     # The frame's frequency k is the basis's delay −k.
     order = -torch.arange(subbands, device=beams.device) % subbands
     by_delay = blocks.diagonal(dim1=2, dim2=4)[..., order].flatten(2)
-    powers = sum(
+    real, imag = (
         ((part @ by_delay).unflatten(2, (elements, subbands)) * part[..., None]).sum(2)
         for part in (beams.real, beams.imag)
     )
+    powers = (real + imag).unflatten(1, (-1, elements)).mT.flatten(2)
     values, vectors = covariance.polarization()
     shares = (values[..., None] * power(vectors)).sum(1)
-    scores = (
-        torch.as_tensor(powers).view(samples, len(basis.beams), 1, -1) * shares[:, None, :, None]
-    )
+    scores = powers[:, :, None] * shares[:, None, :, None]
     ports = best_ports(basis, scores, request, shared)
     identity = torch.eye(request.count, dtype=torch.complex64, device=scores.device)
     lifted = covariance.apply(ports.expand(identity[None, :, :, None].expand(samples, -1, -1, -1)))

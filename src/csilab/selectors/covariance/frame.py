@@ -11,6 +11,7 @@ from jaxtyping import Complex, Float
 from torch import Tensor, nn
 
 from csilab.errors import InputError
+from csilab.phy.dft import axis_grid, centered_dft, from_middle
 from csilab.phy.linalg import divide, phasor, power
 from csilab.phy.records import Channel
 from csilab.phy.system import System
@@ -25,22 +26,8 @@ Lags = Float[Tensor, "#sample space_lag delay_lag"]
 """A spectrum's moments: along each axis, those of 1, cos(2π·l·f) and sin(2π·l·f), l ≥ 1."""
 
 
-def _from_middle(size: int) -> Tensor:
-    return torch.arange(size, dtype=torch.float64) - (size - 1) / 2
-
-
-def axis_grid(size: int, oversampling: int) -> Float[Tensor, " frequency"]:
-    """Evenly spaced frequencies in cycles per step, from 0 up, and then the negative ones."""
-    return torch.fft.fftfreq(size * oversampling if size > 1 else 1)
-
-
-def _dft(size: int, oversampling: int = 1) -> Complex[Tensor, "frequency position"]:
-    turns = axis_grid(size, oversampling).double()[:, None] * _from_middle(size)
-    return phasor(-2 * math.pi * turns) / math.sqrt(size)
-
-
 def _lag_matrices(size: int) -> Float[Tensor, "lag row column"]:
-    dft = _dft(size)
+    dft = centered_dft(size)
     shifted = [2 * dft[:, lag:] @ dft[:, : size - lag].mH for lag in range(1, size)]
     identity = torch.eye(size, dtype=torch.float64)
     return torch.stack([identity, *(m.real for m in shifted), *(-m.imag for m in shifted)])
@@ -84,11 +71,13 @@ class RealFrame(nn.Module):
         ]
         across, up, subbands = system.horizontal, system.vertical, system.subbands
         tables = {
-            "space": torch.kron(_dft(across), _dft(up)),
-            "delay": _dft(subbands),
-            "fine_space": torch.kron(_dft(across, oversampling), _dft(up, oversampling)),
-            "fine_delay": _dft(subbands, oversampling),
-            "positions": torch.cartesian_prod(_from_middle(across), _from_middle(up)),
+            "space": torch.kron(centered_dft(across), centered_dft(up)),
+            "delay": centered_dft(subbands),
+            "fine_space": torch.kron(
+                centered_dft(across, oversampling), centered_dft(up, oversampling)
+            ),
+            "fine_delay": centered_dft(subbands, oversampling),
+            "positions": torch.cartesian_prod(from_middle(across), from_middle(up)),
             "space_lags": torch.kron(_lag_matrices(across), _lag_matrices(up)).flatten(1),
             "delay_lags": _lag_matrices(subbands).flatten(1),
             "lags_of_block": torch.linalg.pinv(_lag_matrices(subbands).flatten(1)),

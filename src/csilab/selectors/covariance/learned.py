@@ -9,13 +9,14 @@ from torch import Tensor
 from csilab.errors import check_integer, check_number
 from csilab.networks.ring import RingNetwork
 from csilab.phy.air import Batch
+from csilab.phy.dft import axis_grid
 from csilab.phy.linalg import unit_power
 from csilab.phy.noise import Stream
 from csilab.phy.part import Network
 from csilab.phy.records import Channel, PortRequest, Uplink
 from csilab.phy.system import System
 from csilab.selectors.covariance.base import CovarianceSelector
-from csilab.selectors.covariance.frame import Center, Lags, axis_grid, lag_features
+from csilab.selectors.covariance.frame import Center, Lags, lag_features
 from csilab.selectors.covariance.likelihood import gaussian_loss, polarization_loss
 from csilab.selectors.covariance.model import Covariance, stokes
 from csilab.selectors.ranking import normalized
@@ -110,7 +111,7 @@ class LearnedCovariance(CovarianceSelector):
                 cells + shift / (2 * size), size, (width.clamp(max=8) + start).exp() / size
             )
             for cells, size, start, shift, width in zip(
-                (self.horizontal_cells, 0.0, self.delay_cells),
+                (self.horizontal_cells, torch.zeros_like(self.delay_cells), self.delay_cells),
                 (system.horizontal, system.vertical, system.subbands),
                 (-1.5, -2.5, -1.5),
                 shifts.unbind(1),

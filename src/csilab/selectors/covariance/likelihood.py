@@ -20,7 +20,7 @@ class _Gaussian(torch.autograd.Function):
         return white.square().sum((1, 2)) - 2 * whitener.diagonal(dim1=1, dim2=2).log().sum(1)
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor, None]:
         whitener, white = ctx.saved_tensors
         solved = white @ whitener
         gradient = (whitener.mT @ whitener).baddbmm_(solved.mT, solved, alpha=-1)
