@@ -95,4 +95,7 @@ class PaddedConv(nn.Conv2d):
         if not small:
             return functional.conv2d(padded, self.weight, stride=self.stride)
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
-        return functional.linear(_Patches.apply(padded, self.stride), weight).permute(0, 3, 1, 2)
+        patches = _Patches.apply(padded, self.stride)
+        # As one matrix: with more axes, a frozen weight would be copied for each sample.
+        pixels = functional.linear(patches.flatten(0, 2), weight)
+        return pixels.unflatten(0, patches.shape[:3]).permute(0, 3, 1, 2)
