@@ -13,7 +13,10 @@ from common import Row, show
 JOBS, FAILING = 20, 7
 SWEEP = [
     f"seed=range({JOBS})",
-    *("data.train_samples=512", "data.val_samples=100", "data.test_samples=100"),
+    *(f"{role}.channels=[8,16]" for role in ("selector", "reconstructor")),
+    *(f"{role}.strides=[[2,2],[2,2]]" for role in ("selector", "reconstructor")),
+    # A job that kept its training split would add 17 MB.
+    *("data.train_samples=4096", "data.val_samples=100", "data.test_samples=100"),
     *("training.selector.epochs=1", "training.reconstructor.epochs=1"),
 ]
 
@@ -41,7 +44,8 @@ def run_instrumented():
 
     def stepping(stage, batch, batch_idx):
         current.setdefault("first_step_s", time.perf_counter() - current["start"])
-        if len(jobs) == FAILING and stage.name == "reconstructor":
+        fails = len(jobs) == FAILING and stage.name == "reconstructor"
+        if fails or "hydra.sweep.dir=full" in sys.argv:
             raise RuntimeError("the job that fails")
         step(stage, batch, batch_idx)
 
@@ -75,10 +79,8 @@ def measure() -> list[Row]:
         jobs = sweep(folder, *SWEEP, "hydra.sweep.dir=small")
         runs = {path.stem for path in folder.glob("small/*/wandb/offline-run-*/*.wandb")}
         finished = len(list(folder.glob("small/*/metrics.json")))
-        # With the default data, where the work before the first step is at its full size.
-        short = ["training.selector.epochs=1", "reconstructor=none", "data.test_samples=100"]
-        narrow = ["selector.channels=[4]", "selector.strides=[[4,4]]"]
-        full = sweep(folder, "seed=0,1", *short, *narrow, "hydra.sweep.dir=full")
+        # At the default size. These two jobs end at their first step.
+        full = sweep(folder, "seed=0,1", "hydra.sweep.dir=full")
     second, last = jobs[1]["memory"], jobs[JOBS - 1]["memory"]
     return [
         Row(
@@ -89,10 +91,9 @@ def measure() -> list[Row]:
         ),
         Row(f"W&B runs of {JOBS} jobs, of which {JOBS - finished} failed", f"{len(runs)} runs"),
         Row(
-            "Job 2, from its start to its first step: 512 samples",
-            f"{jobs[1]['first_step_s']:.2f} s",
+            "Job 2 of a default sweep, from its start to its first step",
+            f"{full[1]['first_step_s']:.2f} s",
         ),
-        Row("The same with 61,440 samples and a small CNN", f"{full[1]['first_step_s']:.2f} s"),
     ]
 
 

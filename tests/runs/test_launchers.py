@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hydra import compose, initialize_config_module
 
@@ -17,6 +18,19 @@ TINY = [
     *("selector.channels=[4]", "selector.strides=[[2,2]]", "training.selector.batch_size=16"),
 ]
 COMMAND = [*TINY, "reconstructor=none", "training.selector.epochs=2", "trainer.accelerator=cpu"]
+
+SPY = """
+import torch
+from csilab.selectors.cnn import CnnSelector
+
+class Spy(CnnSelector):
+    def loss(self, batch, request):
+        if self.training:
+            weights = sum(p.detach().sum() for p in self.parameters())
+            with open(f"rank{torch.distributed.get_rank()}.txt", "a") as file:
+                print(float(batch.downlink.abs().sum()), float(weights), file=file)
+        return super().loss(batch, request)
+"""
 
 
 @pytest.fixture
@@ -52,7 +66,16 @@ def test_joblib_workers_train_a_shared_stage_once(train):
 
 
 def test_ddp_leaves_one_folder_one_wandb_run_and_a_single_processs_metrics(train, monkeypatch):
-    printed = train("trainer.devices=2")
+    Path("conf/selector").mkdir(parents=True)
+    Path("conf/selector/spy.yaml").write_text("{_target_: spy.Spy, channels: [], strides: []}")
+    Path("spy.py").write_text(SPY)
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    monkeypatch.syspath_prepend(Path.cwd())
+    printed = train("--config-dir=conf", "selector=spy", "trainer.devices=2")
+    first, second = (np.loadtxt(f"rank{rank}.txt") for rank in range(2))
+    assert first.shape == (8, 2)
+    assert (first[:, 0] != second[:, 0]).all(), "each process has samples of its own"
+    assert (first[:, 1] == second[:, 1]).all() and len(set(first[:, 1])) == 8, "in one network"
     (folder,) = Path("outputs").iterdir()
     assert len(list(Path().rglob("offline-run-*"))) == 1
     assert printed.count("selector 2/2") == 1
@@ -61,7 +84,7 @@ def test_ddp_leaves_one_folder_one_wandb_run_and_a_single_processs_metrics(train
     assert curve[2]["val_loss"] < curve[0]["val_loss"]
 
     local = ["hydra.run.dir=alone", "cache=cache", "logger=csv", "trainer.accelerator=cpu"]
-    monkeypatch.setattr(sys, "argv", ["csilab", f"run={folder}", *local])
+    monkeypatch.setattr(sys, "argv", ["csilab", "--config-dir=conf", f"run={folder}", *local])
     cli.evaluate()
     assert Job("alone").rows == Job(folder).rows
 

@@ -7,18 +7,22 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 
 from csilab.errors import InputError
 from csilab.phy.storage import atomic
 from csilab.runs.config import LOCAL_KEYS, Config, differences
-from csilab.runs.jobs import CONFIG
-from csilab.runs.sweep import PLAN, sweep_folder
-
-__all__ = ["claim", "output_folder", "sweep_folder", "tidy"]
+from csilab.runs.jobs import CONFIG, PLAN
 
 
 def output_folder() -> Path:
     return Path(HydraConfig.get().runtime.output_dir)
+
+
+def sweep_folder() -> Path | None:
+    """The folder of the sweep that the running job belongs to."""
+    hydra = HydraConfig.get()
+    return Path(hydra.sweep.dir).absolute() if hydra.mode == RunMode.MULTIRUN else None
 
 
 @contextmanager

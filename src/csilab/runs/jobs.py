@@ -15,6 +15,7 @@ METRICS = "metrics.json"
 SAMPLES = "samples.npz"
 CURVES = "curves.csv"
 CHECKPOINT = "link.ckpt"
+PLAN = "sweep.json"
 JOB_COMMANDS = ("train", "evaluate")
 
 Row = dict[str, Any]

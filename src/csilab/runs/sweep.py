@@ -13,15 +13,14 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.experimental.callback import Callback
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from csilab.errors import InputError
 from csilab.phy.storage import atomic
 from csilab.runs.config import LOCAL_KEYS, differences
-from csilab.runs.jobs import CONFIG, JOB_COMMANDS, Job
+from csilab.runs.folder import sweep_folder
+from csilab.runs.jobs import CONFIG, JOB_COMMANDS, PLAN, Job
 
-PLAN = "sweep.json"
 ENDINGS = ".endings"
 REPORT = "report"
 
@@ -60,12 +59,6 @@ class Sweep:
             job = Job(self.folder / ending["folder"])
             planned.append(Planned(job, dict(zip(self.keys, values, strict=True)), ending["error"]))
         return planned
-
-
-def sweep_folder() -> Path | None:
-    """The folder of the sweep that the running job belongs to."""
-    hydra = HydraConfig.get()
-    return Path(hydra.sweep.dir).absolute() if hydra.mode == RunMode.MULTIRUN else None
 
 
 def swept_values() -> dict[str, str]:

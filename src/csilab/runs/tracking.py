@@ -12,8 +12,9 @@ from csilab.errors import check_choice
 from csilab.phy.storage import atomic
 from csilab.runs.build import method_name
 from csilab.runs.config import Config
+from csilab.runs.folder import sweep_folder
 from csilab.runs.jobs import CHECKPOINT, CURVES
-from csilab.runs.sweep import sweep_folder, swept_values
+from csilab.runs.sweep import swept_values
 from csilab.training.progress import say
 from csilab.training.stage import Record
 

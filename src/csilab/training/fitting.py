@@ -25,11 +25,23 @@ Listener = Callable[[str, Record], None]
 """Gets a stage's name and each point of its curves."""
 
 
+def _quiet() -> None:
+    """Lightning's advice on loader workers and frozen modules does not fit data on the device."""
+    for package in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(package).setLevel(logging.ERROR)
+        warnings.filterwarnings("ignore", module=package)
+
+
 class Reporter(pl.Callback):
     """Shows a bar for each epoch and a line at its end, and passes the line's values on."""
 
     def __init__(self, listener: Listener | None) -> None:
         self.listener = listener
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Unpickling is the first thing that a process of a distributed run does with this.
+        self.__dict__ = state
+        _quiet()
 
     def on_train_epoch_start(self, trainer: pl.Trainer, stage: Any) -> None:
         hidden = not (get_console().is_terminal and trainer.is_global_zero)
@@ -112,10 +124,8 @@ def _descend(stage: Stage, data: ChannelData, path: Path, listener: Listener) ->
 
 def _train(stage: Stage, data: ChannelData, listener: Listener | None) -> None:
     devices = stage.hardware.devices
-    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     with warnings.catch_warnings():
-        # Its advice on loader workers and frozen modules does not fit data that is on the device.
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        _quiet()
         trainer = pl.Trainer(
             accelerator=data.device.type,
             devices=devices,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import yaml
 
 from csilab.errors import InputError
-from csilab.runs.jobs import CONFIG, JOB_COMMANDS, Job
-from csilab.runs.sweep import PLAN, Planned, Sweep
+from csilab.runs.jobs import CONFIG, JOB_COMMANDS, PLAN, Job
+from csilab.runs.sweep import Planned, Sweep
 
 
 class Collection(NamedTuple):
