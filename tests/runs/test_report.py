@@ -206,7 +206,7 @@ def test_fig2_and_fig4_draw_each_settings_curve(job):
         job(f"w{w}", rate, {"shortcut.w": w}, method=method) for w, rate in ((0.01, 8.4), (None, 4))
     ]
     left, right = fig4.draw(jobs)["fig4"].axes
-    assert [line.get_label() for line in left.lines] == ["w = 0.01", "No shortcut"]
+    assert [line.get_label() for line in left.lines] == ["w = 0.01", "No shortcut (off the scale)"]
     gains = [container.lines[0].get_xdata()[0] for container in right.containers]
     assert gains == pytest.approx([5, -50])
 

@@ -52,7 +52,7 @@ def _figure(settings: list[Setting]) -> Figure:
     right.axvline(0, color="0.4", linewidth=0.8)
     right.set_xlabel("Gain in sum rate (%), test")
     _zoom(figure, settings)
-    legend(figure, left, settings, columns=4)
+    legend(figure, left, settings, columns=3)
     return figure
 
 
@@ -66,6 +66,9 @@ def _zoom(figure: Figure, settings: list[Setting]) -> None:
     span = max(best - start, 0.01 * best)
     low, high = left.get_ylim()
     left.set_ylim(max(low, start - 1.5 * span), min(high, best + span))
+    for line in left.lines:
+        if np.max(line.get_ydata()) < left.get_ylim()[0]:
+            line.set_label(f"{line.get_label()} (off the scale)")
     if right.get_xlim()[0] < -20:
         right.set_xscale("symlog", linthresh=5)
         low, high = right.get_xlim()
