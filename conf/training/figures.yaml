@@ -3,6 +3,6 @@ defaults:
   - quick
   - _self_
 
-selector: {epochs: 10}
-codebook: {epochs: 16}
-reconstructor: {epochs: 7}
+selector: {epochs: 5}
+codebook: {epochs: 10}
+reconstructor: {epochs: 5}
