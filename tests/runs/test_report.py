@@ -205,6 +205,8 @@ def test_fig2_and_fig4_draw_each_settings_curve(job):
     jobs = [
         job(f"w{w}", rate, {"shortcut.w": w}, method=method) for w, rate in ((0.01, 8.4), (None, 4))
     ]
+    curve = "stage,epoch,val_sum_rate\nreconstructor,0,8\nreconstructor,1,8.4"
+    (jobs[0].folder / "curves.csv").write_text(curve)
     left, right = fig4.draw(jobs)["fig4"].axes
     assert [line.get_label() for line in left.lines] == ["w = 0.01", "No shortcut (off the scale)"]
     gains = [container.lines[0].get_xdata()[0] for container in right.containers]
