@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 selector: {epochs: 5}
-codebook: {epochs: 10}
+codebook: {epochs: 16}
 reconstructor: {epochs: 5}

@@ -1,6 +1,7 @@
 """The air between the base station and the UE: uplink sounding and CSI-RS."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,6 +82,16 @@ class Batch(NamedTuple):
     uplink: Uplink | None
     air: "Air"
     noise: Noise
+
+
+def first_samples(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
+    """The first `count` samples, whatever the size of the batches."""
+    for batch in batches:
+        heard = batch.uplink and Uplink(*(each[:count] for each in batch.uplink))
+        clean = None if batch.clean_uplink is None else batch.clean_uplink[:count]
+        yield batch._replace(downlink=batch.downlink[:count], clean_uplink=clean, uplink=heard)
+        if (count := count - len(batch.downlink)) <= 0:
+            return
 
 
 class Air:

@@ -9,7 +9,7 @@ from torch import Tensor
 from csilab.errors import check_choice
 from csilab.networks.cnn import CHANNELS, STRIDES, Cnn, peak_normalized, planes
 from csilab.networks.losses import Criterion, FocalLoss
-from csilab.phy.air import Batch
+from csilab.phy.air import Batch, first_samples
 from csilab.phy.dft import Rotation
 from csilab.phy.linalg import power, unit_power, wideband_layer
 from csilab.phy.part import Network
@@ -22,6 +22,7 @@ from csilab.selectors.classical import Paired, Static, Strongest, Wiener
 from csilab.selectors.ranking import best_indices
 
 RULES = {"strongest": Strongest, "paired": Paired, "wiener": Wiener, "static": Static}
+RULE_SAMPLES = 5_120
 
 
 class CnnSelector(Selector):
@@ -53,7 +54,7 @@ class CnnSelector(Selector):
 
     def fit(self, batches: Iterable[Batch]) -> None:
         if isinstance(self.rule, Static | Wiener):
-            self.rule.fit(batches)
+            self.rule.fit(first_samples(batches, RULE_SAMPLES))
 
     def forward(self, uplink: Uplink, request: PortRequest) -> Selection:
         logits, rotation = self._logits(uplink, request)
