@@ -8,6 +8,8 @@ _target_: csilab.selectors.covariance.learned.LearnedCovariance
 beamforming: eigen  # or dft, for a base station that is limited to DFT ports
 loading: spread  # of eigen-ports: spread, diagonal or none
 ue: coherent  # the search that the ports are designed for: coherent or eigenvector
+weighting: true  # favor the directions in which an error causes interference
+passes: 2  # 1 leaves out the second network, and is faster
 width: 128
 depth: 3
-floor: 0.01  # the likelihood ignores what lies below this share of the mean power
+floor: 0.03  # the likelihood ignores what lies below this share of the mean power

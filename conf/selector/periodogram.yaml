@@ -6,4 +6,5 @@ _target_: csilab.selectors.covariance.closed_form.PeriodogramCovariance
 beamforming: eigen  # or dft, for a base station that is limited to DFT ports
 loading: spread  # of eigen-ports: spread, diagonal or none
 ue: coherent  # the search that the ports are designed for: coherent or eigenvector
+weighting: true  # favor the directions in which an error causes interference
 sharpness: 1.5  # the power to which the periodogram is raised

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from csilab.phy.linalg import power, unit_norm
-from csilab.phy.precoding import zero_forcing
+from csilab.phy.precoding import by_drop, zero_forcing
 from csilab.phy.records import Channel, Estimate
 
 
@@ -36,14 +36,8 @@ def user_rates(
 
     A drop is `users` consecutive samples, and samples past the last whole drop are left out.
     """
-    served = len(layer) // users * users
-
-    def drops(x: Tensor) -> Tensor:
-        by_subband = x[:served, 0].unflatten(0, (-1, users)).movedim(-1, 1)
-        return by_subband.to(torch.complex128, memory_format=torch.contiguous_format)
-
-    gains = power(drops(layer) @ zero_forcing(drops(estimate), regularization))
-    gains = gains * snr[:served].view(-1, 1, users, 1) / users
+    gains = power(by_drop(layer, users) @ zero_forcing(by_drop(estimate, users), regularization))
+    gains = gains * snr[: len(gains) * users].view(-1, 1, users, 1) / users
     # Subtracting the signal from the total would cancel to zero at high SNR.
     interference = (gains * (1 - torch.eye(users, device=gains.device))).sum(-1)
     sinr = gains.diagonal(dim1=-2, dim2=-1) / (1 + interference)

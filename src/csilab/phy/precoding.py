@@ -5,9 +5,16 @@ from jaxtyping import Complex
 from torch import Tensor
 
 from csilab.phy.linalg import unit_norm
+from csilab.phy.records import Estimate
 
 RANK_THRESHOLD = 1e-9
 """Eigenvalues of the Gram matrix below this are rounding errors of float32 estimates."""
+
+
+def by_drop(layers: Estimate, users: int) -> Complex[Tensor, "drop subband user antenna"]:
+    """The first layer of each whole drop of `users` consecutive samples, in float64."""
+    drops = layers[: len(layers) // users * users, 0].unflatten(0, (-1, users)).movedim(-1, 1)
+    return drops.to(torch.complex128, memory_format=torch.contiguous_format)
 
 
 def zero_forcing(

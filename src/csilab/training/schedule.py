@@ -10,10 +10,11 @@ WARM_UP = 0.15
 
 @dataclass(frozen=True)
 class Schedule:
-    """One stage's entry in the `training` group. The optimizer is Adam with decoupled decay.
+    """One stage's entry in the `training` group.
 
     `one_cycle` rises to `learning_rate` over the first 15 % of the steps, then falls as a cosine.
     `batch_size` is that of all processes together. `clip` bounds the gradient's norm.
+    `adam` has decoupled weight decay, and `muon` leaves it all but the hidden linear layers.
     """
 
     epochs: int = 10
@@ -22,12 +23,14 @@ class Schedule:
     shape: str = "one_cycle"
     weight_decay: float = 0.0
     clip: float | None = None
+    optimizer: str = "adam"
 
     def check(self, key: str) -> None:
         check_integer(f"{key}.epochs", self.epochs, low=0)
         check_integer(f"{key}.batch_size", self.batch_size, low=2)
         check_number(f"{key}.learning_rate", self.learning_rate, positive=True)
         check_choice(f"{key}.shape", self.shape, ("one_cycle", "constant"))
+        check_choice(f"{key}.optimizer", self.optimizer, ("adam", "muon"))
         check_number(f"{key}.weight_decay", self.weight_decay, low=0)
         if self.clip is not None:
             check_number(f"{key}.clip", self.clip, positive=True)

@@ -19,6 +19,7 @@ from csilab.phy.air import Batch
 from csilab.phy.part import Part
 from csilab.phy.storage import atomic
 from csilab.training.graphs import GraphedStep
+from csilab.training.muon import Muon
 from csilab.training.schedule import Hardware, Schedule
 
 Record = dict[str, float]
@@ -51,7 +52,7 @@ class Stage(pl.LightningModule):
         self.history: list[Record] = []
         self.best: dict[str, Tensor] = {}
         self.best_score = -np.inf
-        self.optimizer_state: dict[str, Any] | None = None
+        self.optimizer_states: list[dict[int, Any]] = []
 
     @property
     def part(self) -> Part:
@@ -74,7 +75,7 @@ class Stage(pl.LightningModule):
         if path.exists():
             state = torch.load(path, map_location="cpu", weights_only=True)
             self.part.load_state_dict(state["weights"])
-            self.history, self.optimizer_state = state["history"], state["optimizer"]
+            self.history, self.optimizer_states = state["history"], state["optimizer"]
             self.best, self.best_score = state["best"], state["best_score"]
 
     def conclude_epoch(self, batches: list[dict[str, Tensor]], record: Record) -> None:
@@ -94,7 +95,7 @@ class Stage(pl.LightningModule):
         if self.path is not None and self.global_rank == 0:
             state = {
                 "weights": self.part.state_dict(),
-                "optimizer": self.optimizer_state,
+                "optimizer": self.optimizer_states,
                 "history": self.history,
                 "best": self.best,
                 "best_score": self.best_score,
@@ -106,7 +107,7 @@ class Stage(pl.LightningModule):
         self.link.requires_grad_(False)
         self.part.requires_grad_(True)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         active = list(self.link.parts.values())[: list(self.link.parts).index(self.role) + 1]
         self.graphed = (
             self.device.type == "cuda"
@@ -115,18 +116,29 @@ class Stage(pl.LightningModule):
             and self.link.system.ue_antennas == 1
             and all(part.capturable for part in (self, *active))
         )
-        self.optimizer = torch.optim.AdamW(
-            self.part.parameters(),
-            weight_decay=self.schedule.weight_decay,
-            fused=True,
-        )
-        if self.optimizer_state is not None:
-            groups = self.optimizer.state_dict()["param_groups"]
-            self.optimizer.load_state_dict(self.optimizer_state | {"param_groups": groups})
+        decay, hidden = self.schedule.weight_decay, self._hidden_matrices()
+        rest = [p for p in self.part.parameters() if all(p is not matrix for matrix in hidden)]
+        self.steppers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(rest, weight_decay=decay, fused=True),
+            *([Muon(hidden, decay)] if hidden else []),
+        ]
         # A graph reads the rate from device memory on each replay.
         self.rate = torch.zeros((), device=self.device)
-        self.optimizer.param_groups[0].update(lr=self.rate, capturable=self.graphed)
-        return self.optimizer
+        for optimizer, state in zip(self.steppers, self.optimizer_states, strict=False):
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        for optimizer in self.steppers:
+            optimizer.param_groups[0].update(lr=self.rate, capturable=self.graphed)
+        return self.steppers
+
+    def _hidden_matrices(self) -> list[Tensor]:
+        """What Muon trains: the weights of linear layers, but for those of an output `head`."""
+        return [
+            layer.weight
+            for name, layer in self.part.named_modules()
+            if self.schedule.optimizer == "muon"
+            and isinstance(layer, torch.nn.Linear)
+            and not name.endswith("head")
+        ]
 
     def on_train_start(self) -> None:
         self.step: Callable[[Batch], Tensor] = self._step
@@ -158,7 +170,7 @@ class Stage(pl.LightningModule):
         self.validated.append(self.scores(batch))
 
     def on_validation_epoch_end(self) -> None:
-        self.optimizer_state = {"state": self.optimizer.state_dict()["state"]}
+        self.optimizer_states = [optimizer.state_dict()["state"] for optimizer in self.steppers]
         self.conclude_epoch(self.validated, self.record)
         self._seed_order()
 
@@ -171,10 +183,11 @@ class Stage(pl.LightningModule):
         loader.seed = derived_seed(self.seed, f"{self.name} order", len(self.history))
 
     def _step(self, batch: Batch) -> Tensor:
-        self.optimizer.zero_grad()
+        self.part.zero_grad()
         loss = self.loss(batch)
         self.manual_backward(loss)
         if self.schedule.clip is not None:
             torch.nn.utils.clip_grad_norm_(self.part.parameters(), self.schedule.clip)
-        self.optimizer.step()
+        for optimizer in self.steppers:
+            optimizer.step()
         return loss.detach()

@@ -1,9 +1,16 @@
 """What the covariance selectors share: from a covariance to ports."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
 
 from csilab.errors import InputError, check_choice
+from csilab.phy.air import Batch, first_samples
 from csilab.phy.dft import DftBasis
+from csilab.phy.linalg import subband_layers, unit_power
+from csilab.phy.precoding import by_drop, zero_forcing
 from csilab.phy.records import PortRequest, Uplink
 from csilab.phy.selection import Selection
 from csilab.phy.system import System
@@ -14,15 +21,19 @@ from csilab.selectors.covariance.frame import RealFrame
 from csilab.selectors.covariance.model import Covariance
 from csilab.selectors.covariance.reference_port import reference_ports
 
+EXPOSURE_SAMPLES = 5_120
+
 
 class CovarianceSelector(Selector):
     """`beamforming` is "eigen", or "dft" for a base station that is limited to DFT ports.
 
     `loading` is that of `eigen_ports`, and `ue` is the search that the ports are designed for.
+    `weighting` favors the directions in which an error causes interference.
     """
 
     has_prior = True
     any_count = True
+    exposure: Tensor
 
     def __init__(
         self,
@@ -31,6 +42,7 @@ class CovarianceSelector(Selector):
         beamforming: str = "eigen",
         loading: str = "spread",
         ue: str = "coherent",
+        weighting: bool = True,
     ) -> None:
         super().__init__()
         check_choice("selector.beamforming", beamforming, ("eigen", "dft"))
@@ -40,6 +52,18 @@ class CovarianceSelector(Selector):
             raise InputError("selector.ue=eigenvector needs selector.beamforming=eigen, not dft")
         self.system, self.beamforming, self.loading, self.ue = system, beamforming, loading, ue
         self.frame, self.basis = RealFrame(system), DftBasis(system, oversampling)
+        check_choice("selector.weighting", weighting, (True, False))
+        self.weighting = weighting and system.users > 1
+        self.register_buffer("exposure", torch.eye(system.elements, dtype=torch.complex64))
+
+    def fit(self, batches: Iterable[Batch]) -> None:
+        """Where zero-forcing precoders lie, over the first training drops."""
+        system, total = self.system, torch.eye(self.system.elements).to(self.exposure)
+        for batch in first_samples(batches, EXPOSURE_SAMPLES):
+            drops = by_drop(subband_layers(unit_power(batch.downlink), 1), system.users)
+            rows = zero_forcing(drops).mH.reshape(-1, system.elements).to(total.dtype)
+            total += rows.T @ rows.conj()
+        self.exposure.copy_(total / total.diagonal().real.mean())
 
     @abstractmethod
     def covariance(self, uplink: Uplink) -> Covariance:
@@ -47,6 +71,8 @@ class CovarianceSelector(Selector):
 
     def forward(self, uplink: Uplink, request: PortRequest) -> Selection:
         covariance, shared = self.covariance(uplink), self.observes == "nothing"
+        if self.weighting:
+            covariance = covariance._replace(exposure=self.exposure)
         if self.beamforming == "dft":
             return dft_ports(covariance, self.basis, request, shared)
         if self.ue == "eigenvector":

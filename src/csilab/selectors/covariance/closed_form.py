@@ -34,12 +34,14 @@ class StaticCovariance(CovarianceSelector):
         beamforming: str = "eigen",
         loading: str = "spread",
         ue: str = "coherent",
+        weighting: bool = False,
     ) -> None:
-        super().__init__(system, oversampling, beamforming, loading, ue)
+        super().__init__(system, oversampling, beamforming, loading, ue, weighting)
         self.register_buffer("matrix", torch.eye(self.frame.size))
         self.register_buffer("state", torch.zeros(3))
 
     def fit(self, batches: Iterable[Batch]) -> None:
+        super().fit(batches)
         matrix, state, count = torch.zeros_like(self.matrix), torch.zeros_like(self.state), 0
         for batch in batches:
             rows = self.frame(unit_power(batch.downlink), self.state.new_zeros(1, 2))
@@ -76,9 +78,10 @@ class PeriodogramCovariance(CovarianceSelector):
         beamforming: str = "eigen",
         loading: str = "spread",
         ue: str = "coherent",
+        weighting: bool = True,
         sharpness: float = 1.5,
     ) -> None:
-        super().__init__(system, oversampling, beamforming, loading, ue)
+        super().__init__(system, oversampling, beamforming, loading, ue, weighting)
         check_number("selector.sharpness", sharpness, 0.1, 4)
         self.sharpness, self.frame = sharpness, RealFrame(system, GRID_OVERSAMPLING)
         scale = system.downlink_hz / system.uplink_hz
@@ -95,6 +98,7 @@ class PeriodogramCovariance(CovarianceSelector):
         self.register_buffer("mean", torch.ones(delay.shape[1], len(self.frame.fine_space)))
 
     def fit(self, batches: Iterable[Batch]) -> None:
+        super().fit(batches)
         total, count = torch.zeros_like(self.mean), 0
         for batch in batches:
             total += self._periodogram(unit_power(batch.downlink)).sum(0)

@@ -18,11 +18,10 @@ def dft_ports(
     """The rotation and DFT ports with the most expected power."""
     frame, system = covariance.frame, covariance.frame.system
     samples, elements, subbands = len(covariance.matrix), system.elements, system.subbands
-    beams = (basis.beams.flatten(0, 1) * frame.shift(covariance.center)[:, None]) @ frame.space.T
-    blocks = covariance.matrix.view(samples, elements, subbands, elements, subbands)
+    beams = basis.beams.flatten(0, 1) @ frame.shifted_space(covariance.center).mT
     # The frame's frequency k is the basis's delay −k.
     order = -torch.arange(subbands, device=beams.device) % subbands
-    by_delay = blocks.diagonal(dim1=2, dim2=4)[..., order].flatten(2)
+    by_delay = covariance.blocks().diagonal(dim1=3, dim2=4)[..., order].flatten(2)
     real, imag = (
         ((part @ by_delay).unflatten(2, (elements, subbands)) * part[..., None]).sum(2)
         for part in (beams.real, beams.imag)

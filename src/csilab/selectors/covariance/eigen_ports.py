@@ -88,7 +88,7 @@ def eigen_ports(
     if request.relative_error and loading == "spread":
         noise = mode_noise(request, covariance.frame.system, shared)
         mixing = spreading(request.count, device)
-        gains = water_filling(values, request.relative_error, noise)
+        gains = water_filling(values, modes.worths, request.relative_error, noise)
     elif request.relative_error and loading == "diagonal":
         gains = values.clamp(min=1e-6) ** -0.25
     return loaded_ports(covariance, modes, gains, mixing, request, shared)

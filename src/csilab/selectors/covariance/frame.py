@@ -90,6 +90,10 @@ class RealFrame(nn.Module):
         """The phases that move `center` to zero."""
         return phasor(-2 * math.pi * (center @ self.positions.T))
 
+    def shifted_space(self, center: Center) -> Complex[Tensor, "#sample beam element"]:
+        """The transform across the array, as a matrix for each sample."""
+        return self.space * self.shift(center)[:, None]
+
     def _centered(self, channel: Channel, center: Center) -> Tensor:
         rows = channel.reshape(len(channel), -1, self.system.elements, self.system.subbands)
         return rows * self.shift(center)[:, None, :, None]
@@ -126,11 +130,11 @@ class RealFrame(nn.Module):
             center.append(((index + offset) / size + 0.5) % 1 - 0.5)
         return torch.cat(center, 1)
 
-    def matrix(self, lags: Lags, floor: float = 0.0) -> Float[Tensor, "#sample size size"]:
+    def matrix(self, lags: Lags, floor: Tensor | float = 0.0) -> Float[Tensor, "#sample size size"]:
         """The covariance that has these moments, with white noise of power `floor` added."""
         white = lags.new_zeros(lags.shape[1:])
-        white[:1, :1] += floor
-        return self.from_blocks(((lags + white).mT @ self.space_lags).mT)
+        white[:1, :1] += 1
+        return self.from_blocks(((lags + floor * white).mT @ self.space_lags).mT)
 
     def from_blocks(
         self, lags: Float[Tensor, "#sample beam_pair delay_lag"]

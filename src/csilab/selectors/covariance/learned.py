@@ -4,7 +4,7 @@ import math
 
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 
 from csilab.errors import check_integer, check_number
 from csilab.networks.ring import RingNetwork
@@ -17,24 +17,30 @@ from csilab.phy.records import Channel, PortRequest, Uplink
 from csilab.phy.system import System
 from csilab.selectors.covariance.base import CovarianceSelector
 from csilab.selectors.covariance.frame import Center, Lags, lag_features
-from csilab.selectors.covariance.likelihood import gaussian_loss, polarization_loss
+from csilab.selectors.covariance.likelihood import gaussian_loss, polarization_loss, solve
 from csilab.selectors.covariance.model import Covariance, stokes
-from csilab.selectors.ranking import normalized
 
 BUMP_VALUES = 7
 """A power, and a shift and a width along each of the three axes."""
 
-CONTEXT_INPUTS = 8
-CONTEXT_OUTPUTS = 4
+CONTEXT_INPUTS = 7
+CONTEXT_OUTPUTS = 5
+"""The power, three values for the polarization, and the uplink's noise power."""
+
+Outputs = Float[Tensor, "sample delay output"]
 
 
 class LearnedCovariance(CovarianceSelector):
     """Predicts the downlink's angle-delay spectrum as a sum of bumps.
 
-    The network reads the log periodogram, centered on the strongest beam. It moves, widens and
+    A network reads the log periodogram, centered on the strongest beam. It moves, widens and
     weighs one bump for each cell of the twice oversampled (delay, horizontal) grid, so a path
-    between grid points costs nothing. It is trained on the downlink's exact Gaussian likelihood,
-    with white noise of power `floor` added, so that it spends nothing on what lies below that.
+    between grid points costs nothing. With `passes=2`, that first guess splits the uplink into
+    signal and noise, whose periodograms show what it missed, and a second network corrects it.
+    Neither is told the noise level.
+
+    The loss is the downlink's exact Gaussian likelihood, with white noise of power `floor` added,
+    so that nothing is spent on what lies below that.
     """
 
     capturable = True
@@ -48,11 +54,14 @@ class LearnedCovariance(CovarianceSelector):
         beamforming: str = "eigen",
         loading: str = "spread",
         ue: str = "coherent",
+        weighting: bool = True,
+        passes: int = 2,
         width: int = 128,
         depth: int = 3,
-        floor: float = 0.01,
+        floor: float = 0.03,
     ) -> None:
-        super().__init__(system, oversampling, beamforming, loading, ue)
+        super().__init__(system, oversampling, beamforming, loading, ue, weighting)
+        check_integer("selector.passes", passes, high=2)
         check_integer("selector.width", width)
         check_integer("selector.depth", depth)
         check_number("selector.floor", floor, 1e-3, 1)
@@ -61,20 +70,27 @@ class LearnedCovariance(CovarianceSelector):
         cells = torch.cartesian_prod(delays, across).T.contiguous()
         self.register_buffer("delay_cells", cells[0], persistent=False)
         self.register_buffer("horizontal_cells", cells[1], persistent=False)
-        self.shape = (len(delays), len(self.frame.fine_space) + CONTEXT_INPUTS)
-        outputs = len(across) * BUMP_VALUES + CONTEXT_OUTPUTS
-        self.network = RingNetwork(*self.shape, outputs, width, depth)
+        beams, outputs = len(self.frame.fine_space), len(across) * BUMP_VALUES + CONTEXT_OUTPUTS
+        inputs = (beams + CONTEXT_INPUTS, 3 * beams + CONTEXT_INPUTS + outputs)[:passes]
+        self.passes = nn.ModuleList(
+            RingNetwork(len(delays), size, outputs, width, depth if size == inputs[-1] else 1)
+            for size in inputs
+        )
+        self.shapes = [(len(delays), size) for size in inputs]
 
     def covariance(self, uplink: Uplink, floor: float = 1e-3) -> Covariance:
-        channel, noise_share = normalized(uplink)
+        channel = unit_power(uplink.channel)
         center = self._center(channel)
-        outputs = self.network(self._features(channel, noise_share, center))
-        context = outputs[..., :CONTEXT_OUTPUTS].mean(1)
-        lags = self._lags(outputs[..., CONTEXT_OUTPUTS:]) * (0.3 * context[:, :1, None]).exp()
-        state = 0.98 * context[:, 1:] * (1 + context[:, 1:].square().sum(1, keepdim=True)).rsqrt()
+        features = self._features(channel, center)
+        outputs = self.passes[0](features)
+        if len(self.passes) > 1:
+            parts = self._noise_and_signal(channel, center, outputs)
+            outputs = outputs + self.passes[1](torch.cat([features, *parts, outputs], 2))
+        state = outputs[..., 1:4].mean(1)
+        state = 0.98 * state * (1 + state.square().sum(1, keepdim=True)).rsqrt()
         # The elements are fixed in meters, so a direction's frequency scales with the carrier.
         center = center * (self.system.downlink_hz / self.system.uplink_hz)
-        return Covariance(self.frame, self.frame.matrix(lags, floor), center, state)
+        return Covariance(self.frame, self.frame.matrix(self._lags(outputs), floor), center, state)
 
     def loss(self, batch: Batch, request: PortRequest) -> Tensor:
         assert batch.uplink is not None
@@ -85,7 +101,8 @@ class LearnedCovariance(CovarianceSelector):
         return (gaussian_loss(covariance.matrix, target) + 0.1 * between).mean()
 
     def networks(self) -> dict[str, Network]:
-        return {"selector": Network(self.network, torch.randn(2, *self.shape))}
+        named = zip(("first", "second"), self.passes, self.shapes, strict=False)
+        return {name: Network(network, torch.randn(2, *shape)) for name, network, shape in named}
 
     def _center(self, channel: Channel) -> Center:
         """The strongest beam. Squared powers favor a few strong delays over noise on all."""
@@ -93,19 +110,36 @@ class LearnedCovariance(CovarianceSelector):
         powers = self.frame.periodogram(channel, origin).mean(1)
         return self.frame.peak(powers.square().sum(1))
 
-    def _features(
-        self, channel: Channel, noise_share: Tensor, center: Center
-    ) -> Float[Tensor, "sample delay feature"]:
-        spectrum = (self.frame.periodogram(channel, center).mean(1) + 0.02).log() / 2
-        noise = noise_share.clamp(1e-3, 1).log()[:, None] / 2 + 1
-        state = stokes(channel, self.system.polarizations)
-        context = torch.cat([noise, 2 * state, 2 * center, (2 * math.pi * center).cos()], 1)
+    def _spectrum(self, channel: Channel, center: Center) -> Float[Tensor, "sample delay beam"]:
+        return (self.frame.periodogram(channel, center).mean(1) + 0.02).log() / 2
+
+    def _features(self, channel: Channel, center: Center) -> Float[Tensor, "sample delay feature"]:
+        spectrum, state = (
+            self._spectrum(channel, center),
+            stokes(channel, self.system.polarizations),
+        )
+        context = torch.cat([2 * state, 2 * center, (2 * math.pi * center).cos()], 1)
         return torch.cat([spectrum, context[:, None].expand(-1, spectrum.shape[1], -1)], 2)
 
-    def _lags(self, outputs: Float[Tensor, "sample delay output"]) -> Lags:
-        values = outputs.reshape(len(outputs), -1, BUMP_VALUES).mT.contiguous()
-        weights, shifts, widths = (3 * values[:, 0]).softmax(1), values[:, 1:4], values[:, 4:]
-        system = self.system
+    def _noise_and_signal(self, channel: Channel, center: Center, guess: Outputs) -> list[Tensor]:
+        """The spectra of the two LMMSE estimates under `guess`, the noise's at unit variance."""
+        noise = 0.003 + 0.95 * (3 * guess[..., 4:5].mean(1, keepdim=True) - 1).sigmoid()
+        matrix = self.frame.matrix(self._lags(guess) * (1 - noise), noise)
+        solved = self.frame.inverse(solve(matrix, self.frame(channel, center)), center)
+        solved, noise = solved.reshape(channel.shape), noise[..., None]
+        return [
+            self._spectrum(x, center) for x in (solved * noise.sqrt(), channel - solved * noise)
+        ]
+
+    def _lags(self, outputs: Outputs) -> Lags:
+        bumps = outputs[..., CONTEXT_OUTPUTS:].reshape(len(outputs), -1, BUMP_VALUES)
+        values, system = bumps.mT.contiguous(), self.system
+        total = (0.3 * outputs[..., :1].mean(1)).clamp(-2, 2).exp()
+        weights, shifts, widths = (
+            total * (3 * values[:, 0]).softmax(1),
+            values[:, 1:4],
+            values[:, 4:],
+        )
         across, up, delay = (
             lag_features(
                 cells + shift / (2 * size), size, (width.clamp(max=8) + start).exp() / size

@@ -1,4 +1,4 @@
-"""The Gaussian negative log-likelihood of a downlink under a predicted covariance."""
+"""The Gaussian likelihood and solve under a predicted covariance, with cheap gradients."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.selectors.covariance.model import Stokes, inverse_cholesky
+from csilab.selectors.covariance.factorization import inverse_cholesky
+from csilab.selectors.covariance.model import Stokes
 
 
 class _Gaussian(torch.autograd.Function):
@@ -25,6 +26,28 @@ class _Gaussian(torch.autograd.Function):
         solved = white @ whitener
         gradient = (whitener.mT @ whitener).baddbmm_(solved.mT, solved, alpha=-1)
         return gradient.mul_(scale[:, None, None]), None
+
+
+class _Solve(torch.autograd.Function):
+    """Rows times R⁻¹. The backward pass reuses the factor, and the rows need no gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, rows: Tensor) -> Tensor:
+        whitener = inverse_cholesky(matrix)
+        solved = rows @ whitener.mT @ whitener
+        ctx.save_for_backward(whitener, solved)
+        return solved
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        whitener, solved = ctx.saved_tensors
+        return (-gradient @ whitener.mT @ whitener).mT @ solved, None
+
+
+def solve(matrix: Float[Tensor, "sample size size"], coefficients: Tensor) -> Tensor:
+    """R⁻¹y for each of the complex rows `[sample, row, size]`."""
+    solved = _Solve.apply(matrix, torch.cat([coefficients.real, coefficients.imag], 1))
+    return torch.complex(*solved.chunk(2, 1))
 
 
 def gaussian_loss(

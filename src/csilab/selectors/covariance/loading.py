@@ -10,18 +10,23 @@ from csilab.phy.linalg import phasor
 
 
 def water_filling(
-    values: Float[Tensor, "sample mode"], relative_error: float, pilot_noise: Tensor | float = 0.0
+    values: Float[Tensor, "sample mode"],
+    worths: Float[Tensor, "sample mode"],
+    relative_error: float,
+    pilot_noise: Tensor | float = 0.0,
 ) -> Float[Tensor, "sample mode"]:
-    """The gains g that minimize the LMMSE error Σ λ/(1 + t), with t = g²λ/N, for sorted λ.
+    """The gains g that minimize the LMMSE error Σ ω/(1 + t), with t = g²λ/N, for worths ω.
 
     On spread ports every coefficient has the same noise, N = mean(g²·(σ² + ελ)), from pilots of
     fixed total power and from the quantizer. So Σ t·c = P with c = ε + σ²/λ, and
-    t = max(0, μ·sqrt(λ/c) − 1). Without pilot noise, g is close to λ^(−1/4).
+    t = max(0, μ·sqrt(ω/c) − 1). With ω = λ and no pilot noise, g is close to λ^(−1/4).
     """
     values = values.clamp(min=1e-6)
     costs = relative_error + pilot_noise / values
-    merits = (values / costs).sqrt()
-    levels = (values.shape[1] + costs.cumsum(1)) / (merits * costs).cumsum(1)
+    merits = (worths.clamp(min=1e-9) / costs).sqrt()
+    ranked, order = merits.sort(1, descending=True)
+    costs = costs.gather(1, order)
+    levels = (values.shape[1] + costs.cumsum(1)) / (ranked * costs).cumsum(1)
     ratios = (levels.amin(1, keepdim=True) * merits - 1).clamp(min=0)
     return (ratios / values).sqrt()
 

@@ -8,13 +8,11 @@ from torch import Tensor
 
 from csilab.phy.linalg import mean_power, phasor, unit_power
 from csilab.phy.records import Channel, Estimate
+from csilab.selectors.covariance.factorization import leading
 from csilab.selectors.covariance.frame import Center, RealFrame
 
 Stokes = Float[Tensor, "#sample 3"]
 """The covariance between polarizations is [[1 + s0, s1 − j·s2], [s1 + j·s2, 1 − s0]]."""
-
-POWER_STEPS = 2
-SMALL = 16
 
 
 def stokes(channel: Channel, polarizations: int) -> Stokes:
@@ -27,9 +25,13 @@ def stokes(channel: Channel, polarizations: int) -> Stokes:
 
 
 class Modes(NamedTuple):
-    """Eigenvalues, with orthonormal eigenvectors: `between` polarizations ⊗ `within` one."""
+    """Eigenvalues, with orthonormal eigenvectors: `between` polarizations ⊗ `within` one.
+
+    `worths` are the eigenvalues, each weighted by how much an error along its vector matters.
+    """
 
     values: Float[Tensor, "#sample mode"]
+    worths: Float[Tensor, "#sample mode"]
     between: Complex[Tensor, "#sample mode polarization"]
     within: Float[Tensor, "#sample mode size"]
 
@@ -40,17 +42,12 @@ def real_product(rows: Complex[Tensor, "sample row n"], matrix: Tensor) -> Tenso
     return torch.complex(*product.chunk(2, 1))
 
 
-def strongest_modes(
-    polarizations: Complex[Tensor, "#sample state polarization"],
-    values: Float[Tensor, "#sample state mode"],
-    vectors: Float[Tensor, "#sample #state mode size"],
-    count: int,
-) -> Modes:
-    """The `count` largest of the eigenpairs of each polarization state, the largest first."""
-    largest, order = values.flatten(1).topk(count)
-    sample = torch.arange(len(order), device=order.device)[:, None]
-    within = vectors.flatten(1, 2)[sample, order % (vectors.shape[1] * vectors.shape[2])]
-    return Modes(largest, polarizations[sample, order // values.shape[2]], within)
+def mean_along(
+    vectors: Float[Tensor, "sample *mode size"], spatial: Float[Tensor, "sample beam beam"]
+) -> Float[Tensor, "sample *mode"]:
+    """vᵀ(S ⊗ I)v for each vector v, for a matrix S across beams."""
+    grid = vectors.unflatten(-1, (spatial.shape[-1], -1)).mT.flatten(1, -2)
+    return ((grid @ spatial) * grid).view(vectors.shape).sum(-1)
 
 
 class Covariance(NamedTuple):
@@ -60,6 +57,8 @@ class Covariance(NamedTuple):
     matrix: Float[Tensor, "#sample size size"]
     center: Center
     stokes: Stokes
+    exposure: Complex[Tensor, "element element"] | None = None
+    """Where other users' precoders lie: the mean of conj(w)·wᵀ. None weighs all errors alike."""
 
     def polarization(self) -> tuple[Tensor, Complex[Tensor, "#sample mode polarization"]]:
         """The eigenvalues and eigenvectors between polarizations, in closed form."""
@@ -76,7 +75,7 @@ class Covariance(NamedTuple):
     def beams(self) -> Complex[Tensor, "#sample beam antenna"]:
         """The centered beams of each polarization state, the stronger state first."""
         states = self.polarization()[1].conj()
-        space = self.frame.space * self.frame.shift(self.center)[:, None]
+        space = self.frame.shifted_space(self.center)
         return (states[:, :, None, :, None] * space[:, None, :, None]).flatten(3).flatten(1, 2)
 
     def apply(self, channels: Estimate) -> Estimate:
@@ -88,50 +87,48 @@ class Covariance(NamedTuple):
         within = within.reshape(*channels.shape[:2], values.shape[1], -1)
         return (between[:, None] @ within).view(channels.shape)
 
+    def spatial(self) -> Float[Tensor, "#sample beam beam"]:
+        """The covariance on one subband."""
+        return self.blocks().diagonal(dim1=3, dim2=4).mean(-1)
+
+    def blocks(self) -> Float[Tensor, "#sample beam beam delay delay"]:
+        shape = self.frame.system.elements, self.frame.system.subbands
+        return self.matrix.view(-1, *shape, *shape).transpose(2, 3)
+
     def modes(self, count: int) -> Modes:
-        """The `count` leading eigenpairs. Each vector's sign is fixed, so that results repeat."""
-        shares, polarizations = self.polarization()
+        """The `count` eigenpairs that are worth the most."""
         values, vectors = leading(self.matrix, self.depth(count))
-        products = shares[:, :, None] * values[:, None]
-        return strongest_modes(polarizations, products, vectors[:, None], count)
+        return self.best(values[:, None], vectors[:, None], count)
+
+    def best(
+        self,
+        values: Float[Tensor, "#sample #state mode"],
+        vectors: Float[Tensor, "#sample #state mode size"],
+        count: int,
+    ) -> Modes:
+        """The best `count` products of a polarization state and an eigenpair, the best first.
+
+        Under zero-forcing an error leaks the other users' beams, which lie in `exposure` and are
+        orthogonal to the user's own channel. So an error outside the one or along the other is
+        worth less.
+        """
+        shares, states = self.polarization()
+        worths = values = shares[..., None] * values
+        if self.exposure is not None:
+            space, spatial = self.frame.shifted_space(self.center), self.spatial()
+            own = mean_along(vectors, spatial / spatial.diagonal(0, 1, 2).sum(1)[:, None, None])
+            others = mean_along(vectors, (space @ self.exposure @ space.mH).real)
+            worths = (
+                values * others * (1 - own * shares[..., None] / shares.shape[1]).clamp(min=0.02)
+            )
+        worths, order = worths.flatten(1).topk(count)
+        sample = torch.arange(len(order), device=order.device)[:, None]
+        within = vectors.flatten(1, 2)[sample, order % (vectors.shape[1] * vectors.shape[2])]
+        between = states[sample, order // values.shape[2]]
+        return Modes(values.flatten(1).gather(1, order), worths, between, within)
 
     def depth(self, count: int) -> int:
         """Eigenvectors within one polarization that `count` modes may need."""
         # The weaker polarization nearly always deserves a quarter of the ports or more.
         needed = count if self.frame.system.polarizations == 1 else -(-3 * count // 4)
         return min(max(needed, 8), self.frame.size)
-
-
-def inverse_cholesky(matrix: Tensor, out: Tensor | None = None) -> Tensor:
-    """L⁻¹ for matrix = LLᵀ, by halves: batched products beat LAPACK's loop over small matrices."""
-    size = matrix.shape[-1]
-    out = torch.zeros_like(matrix) if out is None else out
-    if size <= SMALL:
-        identity = torch.eye(size, dtype=matrix.dtype, device=matrix.device)
-        factor = torch.linalg.cholesky_ex(matrix).L
-        return out.copy_(torch.linalg.solve_triangular(factor, identity, upper=False))
-    top, bottom = slice(size // 2), slice(size // 2, None)
-    first = inverse_cholesky(matrix[:, top, top], out[:, top, top])
-    below = matrix[:, bottom, top] @ first.mT
-    rest = torch.baddbmm(matrix[:, bottom, bottom], below, below.mT, alpha=-1)
-    second = inverse_cholesky(rest, out[:, bottom, bottom])
-    out[:, bottom, top] = (second @ (below @ first)).neg_()
-    return out
-
-
-def leading(matrix: Tensor, count: int) -> tuple[Tensor, Float[Tensor, "sample mode size"]]:
-    """The leading eigenpairs, by subspace iteration from the strongest beams and Rayleigh–Ritz."""
-    size = matrix.shape[-1]
-    strongest = matrix.diagonal(dim1=1, dim2=2).topk(count).indices
-    rows = matrix.gather(1, strongest[..., None].expand(-1, -1, size))
-    for _ in range(POWER_STEPS):
-        # In float64, since the Gram matrix squares a condition number of up to 1e5.
-        precise = rows.double()
-        basis = (inverse_cholesky(precise @ precise.mT) @ precise).float()
-        rows = basis @ matrix
-    values, rotation = torch.linalg.eigh(rows @ basis.mT)
-    vectors = rotation.mT @ basis
-    # Against a fixed vector with no structure: the largest entry often ties with its mirror image.
-    reference = torch.arange(1, size + 1, device=matrix.device).sqrt().mul(100).cos()
-    signs = torch.where(vectors @ reference < 0, -1.0, 1.0)
-    return values.clamp(min=0), vectors * signs[..., None]

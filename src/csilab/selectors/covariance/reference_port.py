@@ -17,9 +17,10 @@ from csilab.phy.linalg import divide, power
 from csilab.phy.records import PortRequest
 from csilab.phy.selection import Selection
 from csilab.selectors.covariance.eigen_ports import loaded_ports, mode_noise
+from csilab.selectors.covariance.factorization import leading
 from csilab.selectors.covariance.frame import RealFrame
 from csilab.selectors.covariance.loading import spreading, water_filling
-from csilab.selectors.covariance.model import Covariance, Modes, leading, strongest_modes
+from csilab.selectors.covariance.model import Covariance, Modes, mean_along
 
 MARGIN = 5.0
 """The reference port's power over that of the others in its half. More would push them toward the
@@ -52,20 +53,20 @@ def _turned(frame: RealFrame, blocks: Tensor, beam: Tensor) -> Float[Tensor, "sa
     return frame.from_blocks(torch.cat([lags[..., :1], turned.real, turned.imag], 2))
 
 
-def _modes(covariance: Covariance, blocks: Tensor, beam: Tensor, count: int) -> Modes:
+def _modes(covariance: Covariance, beam: Tensor, count: int) -> Modes:
     """The reference port's direction, with no value yet, and the turned channel's modes."""
     frame, (shares, states) = covariance.frame, covariance.polarization()
     delays = torch.eye(frame.system.subbands, device=beam.device)
     on_beam = (beam[:, None, :, None] * delays[:, None]).flatten(2)
     removed = 1 - RIPPLE * (1 - delays[:, :1])
-    turned = own = _turned(frame, blocks, beam)
+    turned = own = _turned(frame, covariance.blocks(), beam)
     for _ in ("rows", "columns"):
         own = (own - on_beam.mT @ (removed * (on_beam @ own))).mT
     depth = min(covariance.depth(count), frame.size - 1)
     pairs = [leading(matrix, depth) for matrix in (own, turned)[: shares.shape[1]]]
     values, vectors = (torch.stack(each, 1) for each in zip(*pairs, strict=True))
-    others = strongest_modes(states, shares[..., None] * values, vectors, count - 1)
-    reference = (shares[:, :1], states[:, :1], on_beam[:, :1])
+    others = covariance.best(values, vectors, count - 1)
+    reference = (shares[:, :1], shares[:, :1], states[:, :1], on_beam[:, :1])
     return Modes(*(torch.cat(each, 1) for each in zip(reference, others, strict=True)))
 
 
@@ -74,19 +75,18 @@ def reference_ports(covariance: Covariance, request: PortRequest, shared: bool) 
     system, count = covariance.frame.system, request.count
     elements, subbands = system.elements, system.subbands
     check_integer("ports.count", count, 4, system.polarizations * (elements * subbands - 1))
-    blocks = covariance.matrix.view(-1, elements, subbands, elements, subbands).transpose(2, 3)
-    spatial = blocks.diagonal(dim1=3, dim2=4).mean(-1)
+    spatial = covariance.spatial()
     beam_powers, beams = leading(spatial, min(elements, 4))
-    modes = _modes(covariance, blocks, beams[:, -1], count)
+    modes = _modes(covariance, beams[:, -1], count)
 
     # The UE ranks ports by their power summed over subbands, which takes in every delay.
     shares, states = covariance.polarization()
-    grid = modes.within.unflatten(2, (elements, subbands)).mT.flatten(1, 2)
-    heard = ((grid @ spatial) * grid).view(len(grid), count, -1).sum(2)
-    heard = heard * (power(modes.between @ states.mH) * shares[:, None]).sum(2)
-    noise = mode_noise(request, system, shared)
+    heard = mean_along(modes.within, spatial) * (
+        power(modes.between @ states.mH) * shares[:, None]
+    ).sum(2)
+    noise, error = mode_noise(request, system, shared), request.relative_error or 0.02
     # Half the loading in decibels: whole, it would make the weak modes too loud.
-    gains = water_filling(modes.values[:, 1:], request.relative_error or 0.02, noise).sqrt()
+    gains = water_filling(modes.values[:, 1:], modes.worths[:, 1:], error, noise).sqrt()
     sizes = [1, (count - 1) // 2, count // 2]
     parts = torch.cat([torch.ones_like(gains[:, :1]), gains], 1).split(sizes, 1)
     levels = (MARGIN, 1.0, SECOND_HALF)

@@ -1,0 +1,46 @@
+"""Factorizations of many small real matrices at once."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+POWER_STEPS = 2
+SMALL = 16
+
+
+def inverse_cholesky(matrix: Tensor, out: Tensor | None = None) -> Tensor:
+    """L⁻¹ for matrix = LLᵀ, by halves: batched products beat LAPACK's loop over small matrices."""
+    size = matrix.shape[-1]
+    out = torch.zeros_like(matrix) if out is None else out
+    if size <= SMALL:
+        identity = torch.eye(size, dtype=matrix.dtype, device=matrix.device)
+        factor = torch.linalg.cholesky_ex(matrix).L
+        return out.copy_(torch.linalg.solve_triangular(factor, identity, upper=False))
+    top, bottom = slice(size // 2), slice(size // 2, None)
+    first = inverse_cholesky(matrix[:, top, top], out[:, top, top])
+    below = matrix[:, bottom, top] @ first.mT
+    rest = torch.baddbmm(matrix[:, bottom, bottom], below, below.mT, alpha=-1)
+    second = inverse_cholesky(rest, out[:, bottom, bottom])
+    out[:, bottom, top] = (second @ (below @ first)).neg_()
+    return out
+
+
+def leading(matrix: Tensor, count: int) -> tuple[Tensor, Float[Tensor, "sample mode size"]]:
+    """The leading eigenpairs, by subspace iteration from the strongest beams and Rayleigh–Ritz.
+
+    The largest comes last. Each vector's sign is fixed, so that results repeat.
+    """
+    size = matrix.shape[-1]
+    strongest = matrix.diagonal(dim1=1, dim2=2).topk(count).indices
+    rows = matrix.gather(1, strongest[..., None].expand(-1, -1, size))
+    for _ in range(POWER_STEPS):
+        # In float64, since the Gram matrix squares a condition number of up to 1e5.
+        precise = rows.double()
+        basis = (inverse_cholesky(precise @ precise.mT) @ precise).float()
+        rows = basis @ matrix
+    values, rotation = torch.linalg.eigh(rows @ basis.mT)
+    vectors = rotation.mT @ basis
+    # Against a fixed vector with no structure: the largest entry often ties with its mirror image.
+    reference = torch.arange(1, size + 1, device=matrix.device).sqrt().mul(100).cos()
+    signs = torch.where(vectors @ reference < 0, -1.0, 1.0)
+    return values.clamp(min=0), vectors * signs[..., None]
