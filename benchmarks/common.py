@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+DEVICES = {"CPU": "cpu"} | ({"GPU": "cuda"} if torch.cuda.is_available() else {})
+
 
 class Row(NamedTuple):
     """One line of the table. Every field is text, with its unit."""

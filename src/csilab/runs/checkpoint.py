@@ -1,5 +1,6 @@
 """One file with a whole link: its weights, its fitted baselines and its config."""
 
+import hashlib
 import pickle
 from collections.abc import Collection
 from pathlib import Path
@@ -31,6 +32,11 @@ class Checkpoint(NamedTuple):
     parts: dict[str, State]
     baselines: dict[str, State]
     seen: Tensor
+
+    def digest(self) -> str:
+        """A hash of the link's weights."""
+        tensors = (tensor for state in self.parts.values() for tensor in state.values())
+        return hashlib.sha256(b"".join(t.numpy().tobytes() for t in tensors)).hexdigest()[:20]
 
 
 def state_of(module: torch.nn.Module) -> State:
@@ -77,7 +83,7 @@ def read(run: Path | str, allow: Collection[str] = (), key: str = "run") -> Chec
     for name, named in flattened(stored["config"]):
         group, _, last = name.partition(".")
         if name.endswith("_target_") and not (
-            named in allow or (last == "_target_" and named in _known_targets(group))
+            named in allow or (last == "_target_" and named in known_targets(group))
         ):
             raise InputError(
                 f"{key}={run} names {name}={named}, which none of your configs does. "
@@ -104,7 +110,7 @@ def load_part(link: FeedbackLink, role: str, checkpoint: Checkpoint, run: Path |
         ) from None
 
 
-def _known_targets(group: str) -> list[Any]:
+def known_targets(group: str) -> list[Any]:
     if group not in (*ROLES, "channel", "loss"):
         return []
     files = [file for folder in search_path() for file in (folder / group).glob("*.yaml")]

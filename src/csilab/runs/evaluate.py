@@ -15,7 +15,7 @@ from csilab.runs.estimates import estimates_path, write_estimates
 from csilab.runs.folder import claim, sweep_folder, tidy
 from csilab.runs.stages import learn, plan
 from csilab.runs.stored import overridden, restore
-from csilab.runs.testing import conclude
+from csilab.runs.testing import already_finished, conclude
 from csilab.runs.tracking import check_logger, track
 from csilab.runs.unseen import unseen
 from csilab.training.data import ChannelData
@@ -49,17 +49,24 @@ def run(cfg: DictConfig) -> None:
         test, notes = unseen(config, data, stored) if stored else (data.whole(), notes)
     estimates = estimates_path(config, link, data)
 
-    with claim(config) as folder, track(config, folder, "evaluate") as tracker:
-        if stored:
-            fitted = still_fitting(stored.baselines, stored.config, config)
-        else:
-            notes += learn(config, stages, data, sweep_folder() or folder, tracker.curve)
-            fitted = fit_baselines(config, link, data) if in_splits else {}
-        if estimates:
-            write_estimates(estimates, link, data)
-        validation = partial(data.batches, Split.VALIDATION) if in_splits else None
-        compared = methods(config, link, data, fitted, validation)
-        conclude(compared, test, folder, tracker, {"notes": notes})
+    if stored:
+        # A run that was trained anew under the same name makes a different command.
+        config["source"] = config["source"] | {"weights": stored.digest()}
+
+    with claim(config) as folder:
+        if already_finished(folder, estimates):
+            return
+        with track(config, folder, "evaluate") as tracker:
+            if stored:
+                fitted = still_fitting(stored.baselines, stored.config, config)
+            else:
+                notes += learn(config, stages, data, sweep_folder() or folder, tracker.curve)
+                fitted = fit_baselines(config, link, data) if in_splits else {}
+            if estimates:
+                write_estimates(estimates, link, data)
+            validation = partial(data.batches, Split.VALIDATION) if in_splits else None
+            compared = methods(config, link, data, fitted, validation)
+            conclude(compared, test, folder, tracker, {"notes": notes})
 
 
 def _check_needs_no_training(config: Config, link: FeedbackLink, data: ChannelData) -> None:

@@ -18,11 +18,11 @@ from csilab.phy.selection import Selection
 from csilab.phy.storage import atomic
 from csilab.runs.baselines import Method
 from csilab.runs.figures.run import run_figures
-from csilab.runs.jobs import METRICS, SAMPLES, Row, Samples
+from csilab.runs.jobs import METRICS, SAMPLES, Job, Row, Samples
 from csilab.runs.table import show_result
 from csilab.runs.tracking import Tracker
 from csilab.training.data import InOrder
-from csilab.training.progress import counted
+from csilab.training.progress import counted, say
 
 PERFECT = "perfect"
 
@@ -87,6 +87,16 @@ def _rows(methods: list[Method], samples: dict[str, Samples], batches: InOrder) 
             | {"link_ratio": ratio, "link_ratio_ci95": half, "note": note or None}
         )
     return rows
+
+
+def already_finished(folder: Path, estimates: Path | None) -> bool:
+    """Show the result again, if the folder holds all that the command asks for."""
+    job = Job(folder)
+    if not job.finished or (estimates is not None and not estimates.exists()):
+        return False
+    say("This job has already finished.")
+    show_result(job.metrics, folder)
+    return True
 
 
 def conclude(

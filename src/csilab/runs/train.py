@@ -15,8 +15,7 @@ from csilab.runs.estimates import estimates_path, write_estimates
 from csilab.runs.folder import claim, sweep_folder, tidy
 from csilab.runs.jobs import Job
 from csilab.runs.stages import learn, plan
-from csilab.runs.table import show_result
-from csilab.runs.testing import conclude, objective
+from csilab.runs.testing import already_finished, conclude, objective
 from csilab.runs.tracking import check_logger, track
 from csilab.runs.unseen import seen_in_training
 from csilab.training.progress import say
@@ -38,10 +37,8 @@ def run(cfg: DictConfig) -> float:
     seen = seen_in_training(config, data)
     config["source"] = data.source.identity()
     with claim(config) as folder:
-        if (job := Job(folder)).finished and (estimates is None or estimates.exists()):
-            say("This job has already finished.")
-            show_result(job.metrics, folder)
-            return job.metrics["objective"]["value"]
+        if already_finished(folder, estimates):
+            return Job(folder).metrics["objective"]["value"]
         say(f"Training {method_name(config)} on {len(train.samples):,} samples ({device.type}).")
         with track(config, folder, "train") as tracker:
             notes = learn(config, stages, data, sweep_folder() or folder, tracker.curve)

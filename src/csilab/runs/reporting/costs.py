@@ -84,7 +84,7 @@ def _link(job: Job) -> FeedbackLink:
         return checkpoint.load(job.folder)
     for name, named in flattened(job.config):
         group, _, last = name.partition(".")
-        known = last == "_target_" and named in checkpoint._known_targets(group)
+        known = last == "_target_" and named in checkpoint.known_targets(group)
         if name.endswith("_target_") and not known:
             raise InputError(f"it names {name}={named}: add its YAML with --config-dir")
     link = build_link(job.config)

@@ -1,0 +1,52 @@
+"""The whole covariance link, beside a dense eigendecomposition of one matrix for each user."""
+
+import torch
+from common import DEVICES, Row, best_time, show
+
+from csilab.channels.urban import UrbanMacro
+from csilab.codebooks.type2 import Type2
+from csilab.link import FeedbackLink
+from csilab.phy.air import Air
+from csilab.phy.records import Pair
+from csilab.phy.system import System
+from csilab.reconstructors.lmmse import Lmmse
+from csilab.selectors.covariance.learned import LearnedCovariance
+
+USERS = {"cpu": 2_560, "cuda": 40_960}
+BATCH = {"cpu": 512, "cuda": 8_192}
+MATRICES = 256
+
+
+@torch.no_grad()
+def link_time(system, users, batch_size, device, **keys):
+    """Seconds for each user, from the noisy uplink to the estimate. No step's cost depends on the
+    weights, so they are left untrained."""
+    selector = LearnedCovariance(system, **keys)
+    link = FeedbackLink(system, selector, Type2(system), Lmmse()).to(device)
+    pair = UrbanMacro(system).sample(users, device=device)
+    chunks = zip(*(each.split(batch_size) for each in pair), strict=True)
+    batches = [Air(system).sound(Pair(*chunk)) for chunk in chunks]
+    return best_time(lambda: [link(batch).estimate for batch in batches]) / users
+
+
+def measure():
+    rows, system = [], System()
+    for name, device in DEVICES.items():
+        root = torch.randn(MATRICES, 128, 128, dtype=torch.complex64, device=device)
+        dense = best_time(lambda matrices=root @ root.mH: torch.linalg.eigh(matrices)) / MATRICES
+        peer = f"{1 / dense:,.0f} users/s, a batched `eigh` of 128 × 128"
+        for label, keys in (("", {}), (", `passes=1`", {"passes": 1})):
+            ours = link_time(system, USERS[device], BATCH[device], device, **keys)
+            work = f"The covariance link{label}, {name}"
+            rows.append(Row(work, f"{1 / ours:,.0f} users/s", peer, f"{dense / ours:.1f} ×"))
+        latency = link_time(system, 20, 1, device)
+        rows.append(Row(f"The covariance link for one user, {name}", f"{1e3 * latency:.1f} ms"))
+    for size in (System(2, 2), System(8, 8), System(subbands=52)):
+        seconds = link_time(size, 64, 32, "cpu")
+        work = f"The covariance link, {size.antennas} antennas × {size.subbands} subbands, CPU"
+        rows.append(Row(work, f"{1 / seconds:,.0f} users/s"))
+    return rows
+
+
+if __name__ == "__main__":
+    show(measure())
