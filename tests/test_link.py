@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from csilab.errors import InputError
-from csilab.metrics.accuracy import nmse
+from csilab.metrics.accuracy import nmse, sgcs
 from csilab.metrics.scoring import Scorer
 from csilab.phy.air import Air, Conditions, Snr
 from csilab.phy.linalg import mean_power, subband_layers
@@ -234,3 +234,9 @@ def test_the_gpu_scores_as_the_cpu_does(make_link, uma, every_system, every_sele
             assert values.is_cuda
             assert_close(values.mean().cpu(), expected[name].mean(), rtol=0.01, atol=0)
             assert ((values.cpu() - expected[name]).abs() / expected[name]).median() < 0.02
+
+
+@pytest.mark.gpu
+def test_the_gpu_finds_the_layers_of_a_whole_chunk(gaussian):
+    channel = gaussian(4096, 2, 32, 8)
+    assert sgcs(subband_layers(channel, 2), subband_layers(channel.cuda(), 2).cpu()).min() > 0.999

@@ -5,4 +5,4 @@ defaults:
 
 timing_offset_ns: 130.0
 pilot_overhead: true
-regularization: 0.1
+regularization: 0.03  # the best for Rel-16 on validation data

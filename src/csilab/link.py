@@ -48,6 +48,7 @@ class FeedbackLink(nn.Module):
         self.reconstructor = reconstructor or Reconstructor()
         self.num_ports = num_ports if selector.beamformed else system.antennas
         check_port_count(system, self.num_ports)
+        selector.check_count(self.num_ports)
         if self.reconstructor.needs_prior and not selector.has_prior:
             raise InputError(
                 "reconstructor=lmmse or refined needs a selector that has a covariance: "

@@ -118,9 +118,13 @@ def test_the_base_station_takes_the_pilot_snr_from_its_uplink(pair):
 def test_a_timing_offset_is_a_delay(pair):
     air = Air(SYSTEM, conditions=Conditions(timing_offset_ns=130))
     offsets_hz = (torch.arange(8) - 3.5) * 720e3
-    expected = unit_power(pair.downlink) * phasor(-2 * math.pi * offsets_hz * 130e-9)
-    batch = air.sound(pair)
-    assert_close(air.measure(batch, ANTENNAS).channel, expected)
+    batch, ramp = air.sound(pair), phasor(-2 * math.pi * offsets_hz * 130e-9)
+    measured = air.measure(batch, ANTENNAS).channel
+    late, early = (
+        (measured - unit_power(pair.downlink) * turn).abs().amax((1, 2, 3)) < 1e-4
+        for turn in (ramp, ramp.conj())
+    )
+    assert (late ^ early).all() and 0.4 < late.float().mean() < 0.6
     assert torch.equal(batch.downlink, pair.downlink)
 
 

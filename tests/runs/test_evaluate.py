@@ -22,6 +22,19 @@ def config_of(result):
     return yaml.safe_load((result.folder / "config.yaml").read_text())
 
 
+def test_a_trained_covariance_serves_other_port_designs(csilab):
+    sizes = [f"data.{split}_samples=40" for split in ("train", "val", "test")]
+    small = ["selector=covariance", "selector.width=8", "training.selector.epochs=1", *sizes]
+    trained = csilab("train", *small)
+    dft = csilab("evaluate", f"run={trained.folder}", "selector.beamforming=dft")
+    for method in ("covariance+type2+lmmse", "periodogram+type2+lmmse"):
+        assert dft.rows[method]["port_power"] != trained.rows[method]["port_power"]
+    assert dft.rows["paired+type2+none"]["sgcs"] == trained.rows["paired+type2+none"]["sgcs"]
+    refined = csilab("train", *small, "reconstructor=refined", "training.reconstructor.epochs=0")
+    changed = csilab("evaluate", f"run={refined.folder}", "selector.loading=none")
+    assert changed.refused("selector.loading=none", "reconstructor")
+
+
 def test_the_default_is_type2_on_a_runs_own_drops(csilab, trained, tiny):
     found, expected = csilab("evaluate", *tiny).link, trained.rows["strongest+type2+none"]
     assert found["method"] == "strongest+type2+none"

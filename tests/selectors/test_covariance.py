@@ -222,6 +222,16 @@ def test_the_center_is_a_lone_path_between_beams():
     assert_close(found, path, atol=0.01, rtol=0)
 
 
+def test_estimates_stay_finite_under_any_pilot_noise(uma):
+    link = FeedbackLink(PAPER, PeriodogramCovariance(PAPER), Type2(PAPER), Lmmse())
+    assert link(Air(PAPER, Snr(csi_rs_db=-100)).sound(uma(PAPER, 100))).estimate.isfinite().all()
+
+
+def test_too_few_ports_for_a_reference_are_refused_at_once():
+    with pytest.raises(InputError, match=r"ports.count=2"):
+        FeedbackLink(PAPER, PeriodogramCovariance(PAPER, ue="eigenvector"), Type2(PAPER), None, 2)
+
+
 def test_a_system_past_the_limit_is_refused():
     with pytest.raises(InputError, match=r"system.subbands=52 is past the 1024"):
         LearnedCovariance(System(horizontal=16, subbands=52))

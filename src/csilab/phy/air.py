@@ -133,7 +133,9 @@ class Air:
         if self.conditions.timing_offset_ns:
             cycles = self.system.subband_hz * self.conditions.timing_offset_ns * 1e-9
             subbands = torch.arange(self.system.subbands, device=channel.device)
-            channel = channel * phasor(-2 * math.pi * cycles * (subbands - subbands[-1] / 2))
+            # Early or late at random: a network would learn an offset that is the same for all.
+            sign = batch.noise.normal(Stream.TIMING, channel[:, :1, :1, :1]).real.sign()
+            channel = channel * phasor(-2 * math.pi * cycles * sign * (subbands - subbands[-1] / 2))
         if self.snr.csi_rs_db is not None:
             variance = self._pilot_noise(mean_power(batch.downlink)) * ports.peak_power()
             deviation = per_sample((variance * self._port_sets(ports)).sqrt(), channel)

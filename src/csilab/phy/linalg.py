@@ -32,10 +32,14 @@ def unit_power(x: Complex[Tensor, "sample ..."]) -> Complex[Tensor, "sample ..."
     return divide(x, per_sample(mean_power(x).sqrt(), x))
 
 
+def inverse_root(squares: Tensor) -> Tensor:
+    """1/√x, and 1 where x is 0."""
+    return torch.where(squares > 0, squares, 1).rsqrt()
+
+
 def unit_norm(x: Tensor, dim: int) -> Tensor:
     """Complex vectors along `dim` scaled to unit norm. A zero vector stays zero."""
-    squared = power(x).sum(dim, keepdim=True)
-    return x * torch.where(squared > 0, squared, 1).rsqrt()
+    return x * inverse_root(power(x).sum(dim, keepdim=True))
 
 
 def similarity(a: Tensor, b: Tensor, dim: int = -2) -> Tensor:

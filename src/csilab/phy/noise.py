@@ -20,6 +20,7 @@ class Stream(IntEnum):
     SNR = 2
     PILOTS = 3
     TARGET = 4
+    TIMING = 5
 
 
 class Noise(Protocol):

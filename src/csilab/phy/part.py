@@ -22,6 +22,9 @@ class Part(nn.Module):
     capturable: bool = False
     """Whether it never waits for the GPU, so that a training step can be a CUDA graph."""
 
+    free_keys: tuple[str, ...] = ()
+    """Constructor arguments that play no role in what it learns, and may change afterwards."""
+
     @property
     def learns(self) -> bool:
         return hasattr(self, "fit") or hasattr(self, "loss")

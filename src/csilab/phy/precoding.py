@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Complex
 from torch import Tensor
 
-from csilab.phy.linalg import unit_norm
+from csilab.phy.linalg import inverse_root, unit_norm
 from csilab.phy.records import Estimate
 
 RANK_THRESHOLD = 1e-9
@@ -25,13 +25,19 @@ def zero_forcing(
     The rows of Ĥ are scaled to unit norm first, since no report carries a scale. With α = 0 this
     is the pseudo-inverse, so users with the same estimate share a beam.
     """
-    rows = unit_norm(estimates.to(torch.complex128), -1)
+    rows = estimates.to(torch.complex128)
     gram = rows @ rows.mH
-    identity = torch.eye(gram.shape[-1], device=gram.device)
+    # All the scaling is done on the small Gram matrix.
+    scales = inverse_root(gram.diagonal(dim1=-2, dim2=-1).real)
+    gram = gram * (scales[..., :, None] * scales[..., None, :])
+    identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
     loaded = gram + max(regularization, RANK_THRESHOLD) * identity
     factors, pivots, _ = torch.linalg.lu_factor_ex(loaded)
-    weights = torch.linalg.lu_solve(factors, pivots, rows)
-    if regularization <= RANK_THRESHOLD:
+    if regularization > RANK_THRESHOLD:
+        weights = torch.linalg.lu_solve(factors, pivots, identity.expand_as(gram))
+    else:
         # The filter λ/(λ + ε)² is 1/λ above the threshold ε, and falls to zero below it.
-        weights = torch.linalg.lu_solve(factors, pivots, gram @ weights)
-    return unit_norm(weights, -1).mH
+        weights = torch.linalg.lu_solve(
+            factors, pivots, torch.linalg.lu_solve(factors, pivots, gram)
+        )
+    return unit_norm((weights.mH * scales[..., None, :]) @ rows, -1).mH

@@ -1,7 +1,6 @@
 """The residual reconstructor of Ma et al., eqs. (7)–(8)."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
 
 import torch
 from jaxtyping import Complex
@@ -18,7 +17,7 @@ from csilab.phy.system import System
 from csilab.reconstructors.base import Evidence, Reconstructor
 
 Image = Complex[Tensor, "sample beam delay"]
-CALIBRATION_BATCHES = 8
+CALIBRATION_SAMPLES = 4_096
 
 
 class WeightedShortcut(nn.Module):
@@ -66,11 +65,13 @@ class Residual(Reconstructor):
 
     def fit(self, examples: Iterable[tuple[Evidence, Channel]]) -> FitLog:
         amplitudes = []
-        for evidence, downlink in islice(examples, CALIBRATION_BATCHES):
+        for evidence, downlink in examples:
             image, rotation = self._image(evidence)
             target = self._target(downlink, image, rotation, evidence.coherent)
             amplitudes.append((target - image).abs().mean((1, 2)))
-        amplitude = float(torch.cat(amplitudes).mean())
+            if sum(map(len, amplitudes)) >= CALIBRATION_SAMPLES:
+                break
+        amplitude = float(torch.cat(amplitudes)[:CALIBRATION_SAMPLES].mean())
         if self.automatic:
             self.refine.weight.fill_(amplitude)
         return FitLog({}, f"the residual's mean amplitude is {amplitude:.4f}")

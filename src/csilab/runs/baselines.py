@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from csilab.link import FeedbackLink
 from csilab.metrics.accuracy import sgcs
 from csilab.phy.air import Air, Batch
 from csilab.phy.linalg import subband_layers
+from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.runs.build import build, method_name, recipe
 from csilab.runs.checkpoint import State, state_of
@@ -48,10 +50,13 @@ def _with(config: Config, role: str, name: str, **values: object) -> Config:
 def _selectors(config: Config, link: FeedbackLink, has_uplink: bool) -> dict[str, Selector]:
     if not link.selector.beamformed and not has_uplink:
         return {}
-    selectors = {}
+    selectors, own = {}, config["selector"]
     for name in PORT_SELECTORS + (PRIOR_SELECTORS if link.selector.has_prior else ()):
+        # A covariance baseline meets the same UE, and has the same kind of ports, as the link.
+        alike = ("ue", "beamforming") if name in PRIOR_SELECTORS else ()
+        named = _with(config, "selector", name, **{k: v for k, v in own.items() if k in alike})
         with suppress(InputError):
-            selector = build("selector", recipe(_with(config, "selector", name), "selector"))
+            selector = build("selector", recipe(named, "selector"))
             if has_uplink or selector.observes in ("nothing", "downlink"):
                 selectors[name] = selector
     return selectors
@@ -94,7 +99,7 @@ def methods(
     candidates += _port_methods(config, link, data.source.has_uplink, fitted)
     candidates += _beam_methods(config, link)
     if not (isinstance(link.codebook, Rel16) or link.system.polarizations == 1):
-        candidates += _best_rel16(link, data, validation)
+        candidates += best_rel16(link, data.device, validation)
     for method in candidates:
         found.setdefault(method.name, method)
     for method in found.values():
@@ -136,8 +141,8 @@ def _beam_methods(config: Config, link: FeedbackLink) -> Iterator[Method]:
                 yield Method(f"antennas+{name}+none", baseline)
 
 
-def _best_rel16(
-    link: FeedbackLink, data: ChannelData, validation: Callable[[int], Iterable[Batch]] | None
+def best_rel16(
+    link: FeedbackLink, device: torch.device, validation: Callable[[int], Iterable[Batch]] | None
 ) -> Iterator[Method]:
     """The combination within the link's payload with the best SGCS on validation samples.
 
@@ -150,12 +155,15 @@ def _best_rel16(
         with suppress(InputError):
             codebook = Rel16(system, param_combination=combination, rank=rank)
             if codebook.max_bits is not None and codebook.max_bits <= payload:
-                links[combination] = FeedbackLink(system, PlainAntennas(), codebook).to(data.device)
+                links[combination] = FeedbackLink(system, PlainAntennas(), codebook).to(device)
     if not links:
         return
     if validation is None:
-        pair = UrbanMacro(system).sample(CHOICE_SAMPLES, 0, Split.VALIDATION, data.device)
-        batches = [Air(system).sound(pair)]
+        usual = System()
+        carriers = {"downlink_hz": usual.downlink_hz, "uplink_hz": usual.uplink_hz}
+        stand_in = replace(system, site_distance_m=None, **carriers)
+        pair = UrbanMacro(stand_in).sample(CHOICE_SAMPLES, 0, Split.VALIDATION, device)
+        batches = [Air(stand_in).sound(pair)]
     else:
         batches = list(validation(CHOICE_SAMPLES))
 

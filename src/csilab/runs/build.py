@@ -13,6 +13,7 @@ from hydra.utils import get_object
 from csilab.channels.base import Source, Stored
 from csilab.errors import InputError, check_integer
 from csilab.link import ROLES, FeedbackLink, check_port_count
+from csilab.networks.precision import use_full_float32
 from csilab.phy.air import Air, Conditions, Snr
 from csilab.phy.storage import require_memory
 from csilab.phy.system import System
@@ -68,6 +69,7 @@ def build_hardware(config: Config) -> tuple[Hardware, torch.device]:
             f"trainer.accelerator={hardware.accelerator} with trainer.devices={hardware.devices} "
             f"needs that many GPUs, and there are {gpus}"
         )
+    use_full_float32()
     return hardware, torch.device("cuda" if gpus else "cpu")
 
 
@@ -91,6 +93,12 @@ def recipe(config: Config, key: str) -> Config:
             raise InputError(f"{key}.{name}={config[key][name]} is not a key: set {owner}")
     asked = inspect.signature(target(key, config[key])).parameters
     return {name: value for name, value in offered.items() if name in asked} | config[key]
+
+
+def trained_recipe(config: Config, role: str) -> Config:
+    """The share of a recipe that the part's weights depend on."""
+    free = getattr(target(role, config[role]), "free_keys", ())
+    return {name: value for name, value in recipe(config, role).items() if name not in free}
 
 
 def build(key: str, node: Config) -> Any:

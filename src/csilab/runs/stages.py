@@ -6,7 +6,7 @@ from pathlib import Path
 
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
-from csilab.runs.build import construct, recipe
+from csilab.runs.build import construct, recipe, trained_recipe
 from csilab.runs.config import Config
 from csilab.runs.sweep import swept_values
 from csilab.training.cache import digest
@@ -76,7 +76,8 @@ def _keys(config: Config, stages: list[PartStage], data: ChannelData) -> Iterato
         link = stage.link
         roles = list(link.parts)[: list(link.parts).index(stage.role) + 1]
         settings = [key, stage.name, config["training"][stage.name], config["system"]]
-        settings += [recipe(config, role) for role in roles]
+        settings += [recipe(config, role) for role in roles[:-1]]
+        settings.append(trained_recipe(config, stage.role))
         if stage.role != "selector" or not link.selector.any_count:
             settings += [link.num_ports, link.codebook.equal_halves]
         if stage.role != "selector":

@@ -4,9 +4,9 @@ import copy
 
 from csilab.errors import InputError
 from csilab.link import ROLES, FeedbackLink
-from csilab.runs.build import build_link, recipe
+from csilab.runs.build import build_link, trained_recipe
 from csilab.runs.checkpoint import Checkpoint, load_part
-from csilab.runs.config import LOCAL_KEYS, Config, differences
+from csilab.runs.config import LOCAL_KEYS, Config, differences, flattened
 
 FREE_SYSTEM_KEYS = (
     "users",
@@ -57,7 +57,7 @@ def overridden(stored: Config, composed: Config, typed: list[str]) -> Config:
 def weights_key(config: Config, role: str) -> Config:
     """All that a part's weights assume, under the keys that users type."""
     assumed = {role: config["choices"][role]}
-    for name, value in recipe(config, role).items():
+    for name, value in trained_recipe(config, role).items():
         if name == "system":
             value = {key: item for key, item in value.items() if key not in FREE_SYSTEM_KEYS}
         assumed[f"{role}.{name}" if name in config[role] else ARGUMENT_KEYS[name]] = value
@@ -77,10 +77,13 @@ def restore(link: FeedbackLink, config: Config, checkpoint: Checkpoint) -> None:
                     f"{changed[0]} does not fit the trained {role} of run={config['run']}"
                 )
             load_part(link, role, checkpoint, config["run"])
-    if link.reconstructor.learns and config["choices"]["selector"] != (
-        was := checkpoint.config["choices"]["selector"]
-    ):
-        raise InputError(
-            f"selector={config['choices']['selector']} (was {was}) does not fit the trained "
-            f"reconstructor of run={config['run']}"
+    if link.reconstructor.learns:
+        old, new = (
+            {"selector": each["choices"]["selector"]}
+            | dict(flattened(each["selector"], "selector."))
+            for each in (checkpoint.config, config)
         )
+        if changed := [line for line in differences(old, new) if "_target_" not in line]:
+            raise InputError(
+                f"{changed[0]} does not fit the trained reconstructor of run={config['run']}"
+            )

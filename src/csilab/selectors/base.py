@@ -27,6 +27,9 @@ class Selector(Part, ABC):
     any_count: bool = False
     """Whether its loss ignores the request, so that one training serves every port count."""
 
+    def check_count(self, count: int) -> None:
+        """Refuse a port count that it cannot serve, before any training."""
+
     @abstractmethod
     def forward(self, uplink: Uplink, request: PortRequest) -> Selection:
         """The ports for each sample. A selector that observes nothing gets an empty uplink."""

@@ -36,6 +36,12 @@ def _top_sum(values: Tensor, count: int) -> Tensor:
     return values.topk(count, sorted=False).values.sum(-1)
 
 
+def _top_indices(values: Tensor, count: int) -> Tensor:
+    if values.is_cpu:
+        return torch.from_numpy(np.argsort(values.detach().neg().numpy())[..., :count])
+    return values.topk(count).indices
+
+
 def _pools(scores: Tensor, request: PortRequest) -> tuple[Tensor, int]:
     """The pools that ports are drawn from, on the last axis, and how many each one gives."""
     if request.equal_halves and scores.shape[-2] == 2:
@@ -61,7 +67,7 @@ def best_indices(
     """The best ports of one rotation, the best first; with equal halves, within each half."""
     pools, count = _pools(scores, request)
     offsets = torch.arange(pools.shape[1], device=pools.device)[:, None] * pools.shape[2]
-    return (pools.topk(count).indices + offsets).flatten(1)
+    return (_top_indices(pools, count) + offsets).flatten(1)
 
 
 def best_ports(

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
-from csilab.networks.precision import has_fast_bfloat16, set_mixed
+from csilab.networks.precision import has_fast_bfloat16, set_mixed, use_full_float32
 from csilab.phy.air import Batch
 from csilab.phy.part import Part
 from csilab.phy.storage import atomic
@@ -104,6 +104,7 @@ class Stage(pl.LightningModule):
                 torch.save(state, partial)
 
     def setup(self, stage: str) -> None:
+        use_full_float32()
         self.link.requires_grad_(False)
         self.part.requires_grad_(True)
 
@@ -113,7 +114,9 @@ class Stage(pl.LightningModule):
             self.device.type == "cuda"
             and self.hardware.cuda_graphs
             and self.trainer.world_size == 1
+            # Several UE antennas, and covariance ports, need `eigh`, which waits for the GPU.
             and self.link.system.ue_antennas == 1
+            and (self.role == "selector" or not self.link.selector.has_prior)
             and all(part.capturable for part in (self, *active))
         )
         decay, hidden = self.schedule.weight_decay, self._hidden_matrices()

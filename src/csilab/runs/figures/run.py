@@ -32,7 +32,7 @@ def _ports(link: FeedbackLink, batch: Batch) -> Figure:
     panels = figure.subplots(1, len(maps), sharey=True)
     for axes, (title, channel) in zip(panels, maps.items(), strict=True):
         powers = power(basis.transform(unit_power(channel[:1]), rotation))[0].sum(0)
-        decibels = (10 * (powers / powers.max()).log10()).clamp(min=-RANGE_DB).cpu()
+        decibels = (10 * (powers / powers.max()).log10()).clamp(min=-RANGE_DB).cpu().numpy()
         image = axes.imshow(decibels, vmin=-RANGE_DB, vmax=0, aspect="auto", interpolation="none")
         if isinstance(ports, DftPorts):
             beams, delays = np.divmod(ports.indices[0].cpu().numpy(), link.system.subbands)

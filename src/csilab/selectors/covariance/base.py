@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from csilab.errors import InputError, check_choice
+from csilab.errors import InputError, check_choice, check_integer
 from csilab.phy.air import Batch, first_samples
 from csilab.phy.dft import DftBasis
 from csilab.phy.linalg import subband_layers, unit_power
@@ -33,6 +33,7 @@ class CovarianceSelector(Selector):
 
     has_prior = True
     any_count = True
+    free_keys = ("oversampling", "beamforming", "loading", "ue", "weighting")
     exposure: Tensor
 
     def __init__(
@@ -64,6 +65,12 @@ class CovarianceSelector(Selector):
             rows = zero_forcing(drops).mH.reshape(-1, system.elements).to(total.dtype)
             total += rows.T @ rows.conj()
         self.exposure.copy_(total / total.diagonal().real.mean())
+
+    def check_count(self, count: int) -> None:
+        if self.ue == "eigenvector":
+            check_integer(
+                "ports.count", count, 4, self.system.polarizations * (self.frame.size - 1)
+            )
 
     @abstractmethod
     def covariance(self, uplink: Uplink) -> Covariance:

@@ -21,14 +21,15 @@ def water_filling(
     fixed total power and from the quantizer. So Σ t·c = P with c = ε + σ²/λ, and
     t = max(0, μ·sqrt(ω/c) − 1). With ω = λ and no pilot noise, g is close to λ^(−1/4).
     """
-    values = values.clamp(min=1e-6)
+    # In float64: under strong pilot noise, μ·sqrt(ω/c) is barely above 1 for the best mode.
+    values = values.double().clamp(min=1e-6)
     costs = relative_error + pilot_noise / values
     merits = (worths.clamp(min=1e-9) / costs).sqrt()
     ranked, order = merits.sort(1, descending=True)
     costs = costs.gather(1, order)
     levels = (values.shape[1] + costs.cumsum(1)) / (ranked * costs).cumsum(1)
     ratios = (levels.amin(1, keepdim=True) * merits - 1).clamp(min=0)
-    return (ratios / values).sqrt()
+    return (ratios / values).sqrt().to(worths.dtype)
 
 
 def spreading(count: int, device: torch.device) -> Complex[Tensor, "port mode"]:

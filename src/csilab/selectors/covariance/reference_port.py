@@ -12,7 +12,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.errors import check_integer
 from csilab.phy.linalg import divide, power
 from csilab.phy.records import PortRequest
 from csilab.phy.selection import Selection
@@ -74,7 +73,6 @@ def reference_ports(covariance: Covariance, request: PortRequest, shared: bool) 
     """The reference port, then the stronger modes spread over its half, then the weaker ones."""
     system, count = covariance.frame.system, request.count
     elements, subbands = system.elements, system.subbands
-    check_integer("ports.count", count, 4, system.polarizations * (elements * subbands - 1))
     spatial = covariance.spatial()
     beam_powers, beams = leading(spatial, min(elements, 4))
     modes = _modes(covariance, beams[:, -1], count)

@@ -1,0 +1,222 @@
+"""The tables and the figure of docs/covariance.md.
+
+    python benchmarks/covariance_study.py FOLDER [PAIRS.npz]
+
+It trains each run that FOLDER lacks, and scores on fresh drops and on the file, if one is given.
+"""
+
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from type2 import InMemory
+
+from csilab.channels.base import Split
+from csilab.channels.urban import UrbanMacro
+from csilab.codebooks.nr.rel17 import Rel17
+from csilab.codebooks.type2 import Type2
+from csilab.link import FeedbackLink
+from csilab.metrics.scoring import paired_ratio
+from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.records import Pair
+from csilab.phy.system import System
+from csilab.reconstructors.lmmse import Lmmse
+from csilab.runs import checkpoint
+from csilab.runs.baselines import Method, best_rel16
+from csilab.runs.build import build, recipe
+from csilab.runs.config import option
+from csilab.runs.jobs import Job
+from csilab.runs.testing import PERFECT, score
+from csilab.selectors.classical import Paired, Strongest
+from csilab.training.data import CPU, InOrder
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDER, PATH = Path(sys.argv[1]), (sys.argv[2:] or [None])[0]
+FRESH, SEED, ALPHA = 5_120, 2027, option("conditions", "hard")["regularization"]
+PAPER, WIDE = System(), System(horizontal=8, vertical=2, subbands=13)
+BEHIND_HEADLINE = f"init={FOLDER / 'headline'} training.selector.epochs=0 reconstructor=refined"
+RUNS = {
+    "headline": "experiment=covariance",
+    "seed1": "selector=covariance seed=1",
+    "seed2": "selector=covariance seed=2",
+    "one_pass": "selector=covariance seed=1 selector.passes=1",
+    "refined": f"selector=covariance {BEHIND_HEADLINE}",
+    "eigenvector": f"selector=covariance {BEHIND_HEADLINE} selector.ue=eigenvector "
+    "codebook=rel17 codebook.search=eigenvector",
+    "wide": "selector=covariance system.horizontal=8 system.vertical=2 system.subbands=13 "
+    "training.selector.epochs=3",
+    "cnn": "",
+}
+FIVE, BUDGET = Snr(5), Snr("budget", csi_rs_db="budget")
+IDEAL, HARD = Conditions(), Conditions(130, True, ALPHA)
+
+
+def trained(name):
+    if not Job(FOLDER / name).finished:
+        overrides = [*RUNS[name].split(), f"hydra.run.dir={FOLDER / name}"]
+        subprocess.run([sys.executable, ROOT / "train.py", *overrides], check=True)
+    return checkpoint.load(FOLDER / name)
+
+
+def variant(count=32, codebook=None, lmmse=True, selector=None, **keys):
+    """The headline network, or one of its fitted baselines, with other ports or another UE."""
+    stored = checkpoint.read(FOLDER / "headline")
+    values = option("selector", selector) if selector else stored.config["selector"]
+    part = build("selector", recipe(stored.config | {"selector": values | keys}, "selector"))
+    part.load_state_dict(stored.baselines[selector] if selector else stored.parts["selector"])
+    codebook = codebook or Type2(PAPER, count)
+    return FeedbackLink(PAPER, part, codebook, Lmmse() if lmmse else None, count)
+
+
+@cache
+def pairs(source):
+    if source == "file":
+        with np.load(PATH) as file:
+            return Pair(*(torch.from_numpy(file[name]) for name in Pair._fields))
+    reciprocity = "tr38901" if source == "tr38901" else "shared_powers"
+    return UrbanMacro(WIDE if source == "wide" else PAPER, reciprocity).sample(FRESH, SEED)
+
+
+@cache
+def scored(link, source="fresh", snr=FIVE, conditions=IDEAL, row="link"):
+    samples, air = InMemory(pairs(source)), Air(link.system, snr, conditions)
+    return score([Method("link", link)], InOrder(samples, air, 0, Split.FILE, CPU), len(samples))[
+        row
+    ]
+
+
+@cache
+def baselines(system, search="coherent"):
+    """The paper's Type II, `paired` with the link's kind of UE, and the best Rel-16."""
+    plain = FeedbackLink(system, Strongest(system), Type2(system))
+    codebook = Type2(system) if search == "coherent" else Rel17(system, search=search)
+    paired = FeedbackLink(system, Paired(system), codebook)
+    return plain, paired, next(best_rel16(plain, CPU, None)).link
+
+
+def compared(link, source="fresh", snr=FIVE, conditions=IDEAL):
+    """The drops' sum rates of the link, the paper's Type II and the better conventional link."""
+    others = baselines(link.system, "coherent" if link.codebook.coherent else "eigenvector")
+    own, plain, *rest = (scored(each, source, snr, conditions) for each in (link, *others))
+    return [
+        each["sum_rate"] for each in (own, plain, max(rest, key=lambda s: s["sum_rate"].mean()))
+    ]
+
+
+def cells(link, *setting):
+    own, plain, conventional = compared(link, *setting)
+    ratios = ["{:.3f} ± {:.3f}".format(*paired_ratio(own, base)) for base in (plain, conventional)]
+    return [f"{own.mean():.2f}", *ratios]
+
+
+def table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(row) + " |", flush=True)
+    print()
+
+
+def draw(groups):
+    """Each group's sum rates, with both ratios above the link's bar."""
+    figure = Figure((9, 3.7), layout="constrained")
+    axes, names = figure.subplots(), ("Covariance ports", "The paper's Type II", "Conventional")
+    for place, rates in enumerate(groups.values()):
+        own, plain, conventional = (each.mean() for each in rates)
+        bars = axes.bar(place + np.array([0.27, -0.27, 0]), (own, plain, conventional), 0.26)
+        for bar, color, name in zip(bars, ("C0", "0.75", "0.4"), names, strict=True):
+            bar.set(color=color, label=None if place else name)
+        axes.bar_label(bars, fmt="%.1f", fontsize=8)
+        text = f"{own / plain:.2f} × Type II\n{own / conventional:.2f} × conventional"
+        axes.text(place, max(own, conventional) + 1.8, text, ha="center", fontsize=9)
+    axes.set_xticks(range(len(groups)), groups, fontsize=9)
+    axes.set(ylabel="Sum rate of one cell (bit/s/Hz)", ylim=(0, 28))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(ROOT / "docs/figures/covariance.png", dpi=130)
+
+
+def main():
+    runs = {name: trained(name) for name in RUNS}
+    link, robust, sources = runs["headline"], runs["eigenvector"], ["fresh", *["file"] * bool(PATH)]
+    columns = ["Sum rate", "÷ Type II", "÷ conventional"]
+    main_rows = {
+        "5 dB": (link, FIVE),
+        "−5 dB": (link, Snr(-5)),
+        "−15 dB": (link, Snr(-15)),
+        "25 dB": (link, Snr(25)),
+        "10 ports, 76 bits": (variant(10), FIVE),
+        "Rel-17, coherent UE": (variant(codebook=Rel17(PAPER)), FIVE),
+        "Rel-17, eigenvector UE, its own ports": (robust, FIVE),
+    }
+    for source in sources:
+        rows = [[name, *cells(each, source, snr)] for name, (each, snr) in main_rows.items()]
+        table([f"On {source} drops", *columns], rows)
+    named = dict(zip(("The paper's Type II", "`paired`", "Rel-16"), baselines(PAPER), strict=True))
+    named |= {"The paper's networks": runs["cnn"], "Covariance ports": link, "Perfect CSI": None}
+    rows = []
+    for name, each in named.items():
+        found = [scored(each or link, s, FIVE, IDEAL, "link" if each else PERFECT) for s in sources]
+        worst = np.percentile(found[0]["user_rate"], 5)
+        means = [f"{s['sum_rate'].mean():.2f}" for s in found]
+        rows.append([name, f"{found[0]['sgcs'].mean():.3f}", f"{worst:.3f}", *means])
+    table(["At 5 dB", "SGCS", "Worst 5 % of users", *(f"Sum rate, {s}" for s in sources)], rows)
+
+    everything = ("tr38901", BUDGET, HARD)
+    hard = {
+        "`snr.csi_rs_db=5`": (link, "fresh", Snr(5, csi_rs_db=5)),
+        "`snr.csi_rs_db=-5`": (link, "fresh", Snr(5, csi_rs_db=-5)),
+        "`snr=link_budget`": (link, "fresh", BUDGET),
+        "`conditions.timing_offset_ns=130`": (link, "fresh", FIVE, Conditions(130)),
+        "The same, eigenvector UE": (robust, "fresh", FIVE, Conditions(130)),
+        "`conditions.pilot_overhead=true`": (link, "fresh", FIVE, Conditions(0, True)),
+        f"`conditions.regularization={ALPHA}`": (link, "fresh", FIVE, Conditions(0, False, ALPHA)),
+        "`channel.reciprocity=tr38901`": (link, "tr38901"),
+        "All together": (link, *everything),
+        "All together, eigenvector UE": (robust, *everything),
+        "All but the timing offset": (link, "tr38901", BUDGET, Conditions(0, True, ALPHA)),
+        "8 × 2 array, 13 subbands (short)": (runs["wide"], "wide"),
+        **{
+            f"`snr=link_budget snr.noise_error_db={error}`": (
+                link,
+                "fresh",
+                Snr("budget", csi_rs_db="budget", noise_error_db=error),
+            )
+            for error in (-3, 3)
+        },
+    }
+    table(["Condition", *columns], [[name, *cells(*each)] for name, each in hard.items()])
+    eigenvector = Rel17(PAPER, search="eigenvector")
+    parts = {
+        "The whole link": link,
+        "`reconstructor=refined` (short)": runs["refined"],
+        "`reconstructor=none`": variant(lmmse=False),
+        "`selector.weighting=false`": variant(weighting=False),
+        "`selector.loading=diagonal`": variant(loading="diagonal"),
+        "`selector.loading=none`": variant(loading="none"),
+        "`selector.beamforming=dft`": variant(beamforming="dft"),
+        "The same, `reconstructor=none`": variant(beamforming="dft", lmmse=False),
+        "`seed=1` (short)": runs["seed1"],
+        "`seed=2` (short)": runs["seed2"],
+        "`seed=1 selector.passes=1` (short)": runs["one_pass"],
+        "`selector=periodogram`": variant(selector="periodogram"),
+        "`selector=static_eigen`": variant(selector="static_eigen"),
+        "Eigenvector UE, ports for a coherent one": variant(codebook=eigenvector),
+        "Eigenvector UE, its own ports, `lmmse`": variant(codebook=eigenvector, ue="eigenvector"),
+    }
+    table(["Link", *columns], [[name, *cells(each)] for name, each in parts.items()])
+    draw(
+        {
+            "Coherent UE,\nuplink at 5 dB": compared(link, "fresh", FIVE),
+            "Coherent UE,\nuplink at −5 dB": compared(link, "fresh", Snr(-5)),
+            "Eigenvector UE,\nuplink at 5 dB": compared(robust, "fresh", FIVE),
+            "All hard conditions,\ncoherent UE": compared(link, *everything),
+            "All hard conditions,\neigenvector UE": compared(robust, *everything),
+        }
+    )
+
+
+if __name__ == "__main__":
+    main()
