@@ -38,17 +38,19 @@ ROOT = Path(__file__).resolve().parents[1]
 FOLDER, PATH = Path(sys.argv[1]), (sys.argv[2:] or [None])[0]
 FRESH, SEED, ALPHA = 5_120, 2027, option("conditions", "hard")["regularization"]
 PAPER, WIDE = System(), System(horizontal=8, vertical=2, subbands=13)
-BEHIND_HEADLINE = f"init={FOLDER / 'headline'} training.selector.epochs=0 reconstructor=refined"
+BEHIND_HEADLINE = f"init={FOLDER / 'headline'} training.selector.epochs=0"
+SHORT = "selector=covariance data.train_samples=30720"
 RUNS = {
     "headline": "experiment=covariance",
-    "seed1": "selector=covariance seed=1",
-    "seed2": "selector=covariance seed=2",
-    "one_pass": "selector=covariance seed=1 selector.passes=1",
-    "refined": f"selector=covariance {BEHIND_HEADLINE}",
+    "seed1": f"{SHORT} seed=1",
+    "seed2": f"{SHORT} seed=2",
+    "one_pass": f"{SHORT} seed=1 selector.passes=1",
+    "refined": f"selector=covariance {BEHIND_HEADLINE} reconstructor=refined",
+    "kmeans": f"{SHORT} {BEHIND_HEADLINE} codebook=kmeans",
     "eigenvector": f"selector=covariance {BEHIND_HEADLINE} selector.ue=eigenvector "
-    "codebook=rel17 codebook.search=eigenvector",
-    "wide": "selector=covariance system.horizontal=8 system.vertical=2 system.subbands=13 "
-    "training.selector.epochs=3",
+    "reconstructor=refined codebook=rel17 codebook.search=eigenvector",
+    "wide": f"{SHORT} system.horizontal=8 system.vertical=2 system.subbands=13 "
+    "training.selector.epochs=4",
     "cnn": "",
 }
 FIVE, BUDGET = Snr(5), Snr("budget", csi_rs_db="budget")
@@ -192,6 +194,7 @@ def main():
     parts = {
         "The whole link": link,
         "`reconstructor=refined` (short)": runs["refined"],
+        "`codebook=kmeans` (short)": runs["kmeans"],
         "`reconstructor=none`": variant(lmmse=False),
         "`selector.weighting=false`": variant(weighting=False),
         "`selector.loading=diagonal`": variant(loading="diagonal"),

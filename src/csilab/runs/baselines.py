@@ -159,9 +159,9 @@ def best_rel16(
     if not links:
         return
     if validation is None:
-        usual = System()
-        carriers = {"downlink_hz": usual.downlink_hz, "uplink_hz": usual.uplink_hz}
-        stand_in = replace(system, site_distance_m=None, **carriers)
+        stand_in = replace(
+            system, site_distance_m=None, downlink_hz=System.downlink_hz, uplink_hz=System.uplink_hz
+        )
         pair = UrbanMacro(stand_in).sample(CHOICE_SAMPLES, 0, Split.VALIDATION, device)
         batches = [Air(stand_in).sound(pair)]
     else:

@@ -51,7 +51,7 @@ def run(cfg: DictConfig) -> None:
 
     if stored:
         # A run that was trained anew under the same name makes a different command.
-        config["source"] = config["source"] | {"weights": stored.digest()}
+        config["run_weights"] = stored.digest()
 
     with claim(config) as folder:
         if already_finished(folder, estimates):

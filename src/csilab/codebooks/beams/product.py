@@ -83,6 +83,8 @@ class ProductQuantizer(Codebook):
             self.profile_bits = min(budget - bits * blocks, MAX_PROFILE_BITS)
         check_integer("codebook.bits", bits, high=MAX_BITS)
         self.bits = bits
+        # That of the best two-dimensional quantizer of a complex Gaussian, at high resolution.
+        self.relative_error = 2 * 2 ** (-bits / ports_per_index)
         self.max_bits: int = strongest_bits + self.profile_bits + blocks * bits
 
         self.register_buffer("scales", torch.ones(2**self.profile_bits, blocks))

@@ -12,7 +12,7 @@ from csilab.runs.jobs import CONFIG, Job, Row
 TRAINED = "trained."
 """Before a key of the run that an `evaluate` job took its weights from."""
 
-UNSEEN = ("seed", "run", "init", "choices", "source", "command", *LOCAL_KEYS)
+UNSEEN = ("seed", "run", "run_weights", "init", "choices", "source", "command", *LOCAL_KEYS)
 
 Values = dict[str, str]
 
