@@ -4,6 +4,7 @@ import torch
 from common import DEVICES, Row, best_time, show
 
 from csilab.channels.urban import UrbanMacro
+from csilab.cli import keep_freed_memory
 from csilab.codebooks.type2 import Type2
 from csilab.link import FeedbackLink
 from csilab.phy.air import Air
@@ -11,6 +12,7 @@ from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.selectors.covariance.learned import LearnedCovariance
+from csilab.training.parallel import map_batches
 
 USERS = {"cpu": 2_560, "cuda": 40_960}
 BATCH = {"cpu": 512, "cuda": 8_192}
@@ -26,10 +28,12 @@ def link_time(system, users, batch_size, device, **keys):
     pair = UrbanMacro(system).sample(users, device=device)
     chunks = zip(*(each.split(batch_size) for each in pair), strict=True)
     batches = [Air(system).sound(Pair(*chunk)) for chunk in chunks]
-    return best_time(lambda: [link(batch).estimate for batch in batches]) / users
+    mapped = map_batches if device == "cpu" and batch_size > 1 else map
+    return best_time(lambda: list(mapped(lambda batch: link(batch).estimate, batches))) / users
 
 
 def measure():
+    keep_freed_memory()
     rows, system = [], System()
     for name, device in DEVICES.items():
         root = torch.randn(MATRICES, 128, 128, dtype=torch.complex64, device=device)

@@ -86,9 +86,7 @@ def pairs(source):
 @cache
 def scored(link, source="fresh", snr=FIVE, conditions=IDEAL, row="link"):
     samples, air = InMemory(pairs(source)), Air(link.system, snr, conditions)
-    return score([Method("link", link)], InOrder(samples, air, 0, Split.FILE, CPU), len(samples))[
-        row
-    ]
+    return score([Method("link", link)], InOrder(samples, air, 0, Split.FILE, CPU))[row]
 
 
 @cache

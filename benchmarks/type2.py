@@ -5,11 +5,11 @@ an independent implementation. It serves two polarizations and one UE antenna.
 """
 
 import numpy as np
-import torch
 from common import Row, best_time, show
 
 from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
+from csilab.cli import keep_freed_memory
 from csilab.codebooks.type2 import Type2
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import Scorer
@@ -18,6 +18,7 @@ from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.selectors.classical import Strongest
 from csilab.training.data import CPU, InOrder
+from csilab.training.parallel import map_batches
 
 OVERSAMPLING = 4
 SNR_DB = 5.0
@@ -135,11 +136,12 @@ def compared(system, samples, looped):
     batches = InOrder(InMemory(pair), Air(system), 0, Split.TEST, CPU)
     downlinks, uplinks = (each[:looped].numpy() for each in pair)
 
-    @torch.no_grad()
+    def scores(batch):
+        selection, _, estimate = link(batch)
+        return Scorer(batch)(estimate, selection.ports, coherent=True)
+
     def ours():
-        for batch in batches:
-            selection, _, estimate = link(batch)
-            Scorer(batch)(estimate, selection.ports, coherent=True)
+        list(map_batches(scores, batches))
 
     def peer():
         numpy_loop(downlinks, with_noise(uplinks, np.random.default_rng(0)), system)
@@ -155,6 +157,7 @@ def compared(system, samples, looped):
 
 
 def measure():
+    keep_freed_memory()
     return [
         compared(System(), 10_000, 500),
         compared(System(horizontal=2, vertical=2), 1_000, 500),

@@ -19,7 +19,7 @@ BAD_PATHS = (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryE
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc returns each batch's tensors to the kernel, and the page faults cost 15 % of a step."""
     if sys.platform == "linux":
         for option, size in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**28)):
@@ -27,7 +27,7 @@ def _keep_freed_memory() -> None:
 
 
 def _run(command: str, cfg: DictConfig) -> Any:
-    _keep_freed_memory()
+    keep_freed_memory()
     try:
         return import_module(f"csilab.runs.{command}").run(cfg)
     except (InputError, *BAD_PATHS) as error:

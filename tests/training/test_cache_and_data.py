@@ -154,7 +154,7 @@ def test_no_metric_depends_on_the_batch_size(tmp_path, monkeypatch, make_link):
     for elements, batches in ((2**17, 1), (32 * 20, 8), (32 * 139, 2)):
         monkeypatch.setitem(data_module.CHUNK_ELEMENTS, "cpu", elements)
         assert len(data.batches(Split.TEST)) == batches
-        results.append(score([Method("link", link)], data.batches(Split.TEST), 140))
+        results.append(score([Method("link", link)], data.batches(Split.TEST)))
     assert len(results[0]["link"]["sum_rate"]) == 46
     for result in results[1:]:
         torch.testing.assert_close(result, results[0], rtol=1e-4, atol=1e-5)

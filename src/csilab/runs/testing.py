@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from csilab.runs.jobs import METRICS, SAMPLES, Job, Row, Samples
 from csilab.runs.table import show_result
 from csilab.runs.tracking import Tracker
 from csilab.training.data import InOrder
+from csilab.training.parallel import map_batches
 from csilab.training.progress import counted, say
 
 PERFECT = "perfect"
@@ -43,13 +44,15 @@ def _scores(methods: list[Method], batch: Batch) -> Iterator[tuple[str, dict[str
 
 
 @torch.no_grad()
-def score(methods: list[Method], batches: Iterable[Batch], total: int) -> dict[str, Samples]:
+def score(methods: list[Method], batches: InOrder) -> dict[str, Samples]:
     """Each method's metrics for each sample, and those of perfect CSI."""
     # Filled in place: small arrays kept from each batch would pin the freed memory around them.
     stores: dict[str, Samples] = defaultdict(dict)
     filled: dict[tuple[str, str], int] = defaultdict(int)
-    for batch in counted(batches, total, "Scoring"):
-        for name, scores in _scores(methods, batch):
+    mapped = map_batches if batches.device.type == "cpu" else map
+    total = len(batches.samples)
+    for scored in mapped(lambda b: list(_scores(methods, b)), counted(batches, total, "Scoring")):
+        for name, scores in scored:
             for metric, values in scores.items():
                 if metric not in stores[name]:
                     stores[name][metric] = np.empty(total, np.float32)
@@ -64,7 +67,7 @@ def score(methods: list[Method], batches: Iterable[Batch], total: int) -> dict[s
 
 def objective(link: FeedbackLink, validation: InOrder) -> dict[str, Any]:
     """What a sweeper should maximize: the validation sum rate, or SGCS where there is no rate."""
-    samples = score([Method("link", link)], validation, len(validation.samples))["link"]
+    samples = score([Method("link", link)], validation)["link"]
     metric = "sum_rate" if "sum_rate" in samples else "sgcs"
     return {"metric": f"val_{metric}", "value": float(samples[metric].mean(dtype=np.float64))}
 
@@ -107,7 +110,7 @@ def conclude(
     extras: dict[str, Any],
 ) -> dict[str, Any]:
     """Test, draw, log and print. The metrics are written last, since they mark a finished job."""
-    samples = score(methods, batches, len(batches.samples))
+    samples = score(methods, batches)
     metrics = {"rows": _rows(methods, samples, batches), "samples": len(batches.samples)} | extras
     with atomic(folder / SAMPLES) as partial:
         arrays: Any = {f"{n}/{m}": v for n, each in samples.items() for m, v in each.items()}
