@@ -14,8 +14,8 @@ from csilab.reconstructors.lmmse import Lmmse
 from csilab.selectors.covariance.learned import LearnedCovariance
 from csilab.training.parallel import map_batches
 
-USERS = {"cpu": 2_560, "cuda": 40_960}
-BATCH = {"cpu": 512, "cuda": 8_192}
+USERS = {"cpu": 5_000, "cuda": 40_960}
+BATCH = {"cpu": 125, "cuda": 8_192}
 MATRICES = 256
 
 

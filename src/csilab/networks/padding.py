@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csilab.networks.pointwise import pointwise
+
 PADDINGS = ("circular", "zero")
 
 SMALL_IMAGE = 32
@@ -96,6 +98,5 @@ class PaddedConv(nn.Conv2d):
             return functional.conv2d(padded, self.weight, stride=self.stride)
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
         patches = _Patches.apply(padded, self.stride)
-        # As one matrix: with more axes, a frozen weight would be copied for each sample.
-        pixels = functional.linear(patches.flatten(0, 2), weight)
-        return pixels.unflatten(0, patches.shape[:3]).permute(0, 3, 1, 2)
+        pixels = pointwise(patches.flatten(1, 2), weight)
+        return pixels.unflatten(1, patches.shape[1:3]).permute(0, 3, 1, 2)

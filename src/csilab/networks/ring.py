@@ -5,6 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csilab.networks.pointwise import Pointwise
 from csilab.networks.precision import RealNetwork
 
 
@@ -16,7 +17,7 @@ class _Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.gather, self.scatter = nn.Linear(3 * width, width), nn.Linear(width, width)
+        self.gather, self.scatter = Pointwise(3 * width, width), Pointwise(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.scatter(functional.silu(self.gather(_with_neighbors(self.norm(x)))))
@@ -30,7 +31,7 @@ class RingNetwork(RealNetwork):
 
     def __init__(self, positions: int, inputs: int, outputs: int, width: int, depth: int) -> None:
         super().__init__()
-        self.stem = nn.Linear(3 * inputs, width)
+        self.stem = Pointwise(3 * inputs, width)
         self.offsets = nn.Parameter(torch.zeros(1, positions, width))
         self.pool = nn.Linear(width, width)
         self.blocks = nn.ModuleList(_Block(width) for _ in range(depth))

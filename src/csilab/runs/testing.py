@@ -50,6 +50,9 @@ def score(methods: list[Method], batches: InOrder) -> dict[str, Samples]:
     stores: dict[str, Samples] = defaultdict(dict)
     filled: dict[tuple[str, str], int] = defaultdict(int)
     mapped = map_batches if batches.device.type == "cpu" else map
+    if batches.device.type == "cpu" and methods[0].link.selector.has_prior:
+        # A covariance is far larger than its channel, and a whole batch would overflow the cache.
+        batches = batches.in_quarters()
     total = len(batches.samples)
     for scored in mapped(lambda b: list(_scores(methods, b)), counted(batches, total, "Scoring")):
         for name, scores in scored:

@@ -1,5 +1,6 @@
 """Noisy-uplink, perfect-downlink batches from a simulator or a file."""
 
+import copy
 import gc
 import math
 from collections.abc import Iterator
@@ -78,6 +79,12 @@ class InOrder:
 
     def __len__(self) -> int:
         return math.ceil(len(self.samples) / self.batch_size)
+
+    def in_quarters(self) -> "InOrder":
+        """The same samples and noise, in batches of about a quarter of the size."""
+        smaller, users = copy.copy(self), self.air.system.users
+        smaller.batch_size = max(self.batch_size // (4 * users), 1) * users
+        return smaller
 
     def pairs(self) -> Iterator[tuple[int, Pair]]:
         for start in range(0, len(self.samples), self.batch_size):

@@ -116,7 +116,8 @@ class RealFrame(nn.Module):
         self, channel: Channel, center: Center
     ) -> Float[Tensor, "sample row delay beam"]:
         """Each row's power on the oversampled grid. At twice, that holds all of its lags."""
-        return power((self._centered(channel, center) @ self.fine_delay.T).mT @ self.fine_space.T)
+        delays = self._centered(channel, center) @ self.fine_delay.T
+        return power(delays.mT.contiguous() @ self.fine_space.T)
 
     def peak(self, powers: Float[Tensor, "sample beam"]) -> Center:
         """Where powers on the oversampled beams peak, by a parabola through their logarithms."""
@@ -134,7 +135,7 @@ class RealFrame(nn.Module):
         """The covariance that has these moments, with white noise of power `floor` added."""
         white = lags.new_zeros(lags.shape[1:])
         white[:1, :1] += 1
-        return self.from_blocks(((lags + floor * white).mT @ self.space_lags).mT)
+        return self.from_blocks(((lags + floor * white).mT.contiguous() @ self.space_lags).mT)
 
     def from_blocks(
         self, lags: Float[Tensor, "#sample beam_pair delay_lag"]

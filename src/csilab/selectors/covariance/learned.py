@@ -153,4 +153,5 @@ class LearnedCovariance(CovarianceSelector):
                 strict=True,
             )
         )
-        return (across[:, :, None] * up[:, None]).flatten(1, 2) @ (delay * weights[:, None]).mT
+        space = (across[:, :, None] * up[:, None]).flatten(1, 2)
+        return ((delay * weights[:, None]) @ space.mT).mT
