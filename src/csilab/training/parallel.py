@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import torch
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 MAX_WORKERS = 8
 """Past this the interpreter's lock limits the gain, and each batch in flight takes memory."""
 
