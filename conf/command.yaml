@@ -12,6 +12,8 @@ hydra:
     subdir: ${hydra.job.num}
   # Hydra would overwrite .hydra/ in a reused folder before the command could refuse it.
   output_subdir: null
+  help:
+    header: "csilab-${hydra.job.name} takes Hydra overrides: group=option, group.key=value, and -m for a sweep."
   job:
     chdir: false
   callbacks:
