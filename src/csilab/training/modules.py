@@ -108,7 +108,7 @@ class SumRateStage(ReconstructorStage):
         schedule: Schedule,
         hardware: Hardware,
         seed: int,
-        mse_weight: float = 1000.0,
+        mse_weight: float = 100.0,
     ) -> None:
         super().__init__(link, schedule, hardware, seed)
         check_number("training.mse_weight", mse_weight, low=0)
