@@ -105,9 +105,9 @@ class FeedbackLink(nn.Module):
         if observes == "nothing":
             empty = torch.empty(0, *self.system.sample_shape, dtype=torch.complex64, device=device)
             return Uplink(empty, torch.empty(0, device=device))
-        clean = batch.downlink if observes == "downlink" else batch.clean_uplink
-        if clean is None or (observes == "uplink" and batch.uplink is None):
-            raise InputError("this selector needs an uplink, and the channels have none")
         if observes == "uplink" and batch.uplink is not None:
             return batch.uplink
+        clean = {"downlink": batch.downlink, "clean_uplink": batch.clean_uplink}.get(observes)
+        if clean is None:
+            raise InputError("this selector needs an uplink, and the channels have none")
         return Uplink(clean, torch.zeros(len(clean), device=device))

@@ -138,7 +138,7 @@ class Air:
             channel = channel * phasor(-2 * math.pi * cycles * sign * (subbands - subbands[-1] / 2))
         if self.snr.csi_rs_db is not None:
             variance = self._pilot_noise(mean_power(batch.downlink)) * ports.peak_power()
-            deviation = per_sample((variance * self._port_sets(ports)).sqrt(), channel)
+            deviation = per_sample((variance * self.system.port_sets(ports.shared)).sqrt(), channel)
             channel = channel + deviation * batch.noise.normal(Stream.PILOTS, channel)
         return Measurement(channel, ports.groups.expand(len(channel), -1))
 
@@ -167,10 +167,7 @@ class Air:
         if not self.conditions.pilot_overhead:
             return 1.0
         elements = ELEMENTS_PER_SLOT * self.conditions.pilot_period_slots
-        return max(0.0, 1 - ports.count * self._port_sets(ports) / elements)
-
-    def _port_sets(self, ports: Ports) -> int:
-        return 1 if ports.shared else self.system.users
+        return max(0.0, 1 - ports.count * self.system.port_sets(ports.shared) / elements)
 
     def _pilot_noise(self, gain: Tensor) -> Tensor:
         csi_rs_db = self.snr.csi_rs_db

@@ -77,6 +77,10 @@ class System:
         subcarriers = self.resource_blocks_per_subband * SUBCARRIERS_PER_RESOURCE_BLOCK
         return subcarriers * self.subcarrier_spacing_hz
 
+    def port_sets(self, shared: bool) -> int:
+        """The sets of CSI-RS ports in the cell: one for all users, or one for each."""
+        return 1 if shared else self.users
+
     def subband_offsets_hz(self) -> Float[Tensor, " subband"]:
         """Each subband's center, relative to the carrier."""
         return (torch.arange(self.subbands) - (self.subbands - 1) / 2) * self.subband_hz

@@ -42,7 +42,7 @@ def coefficient_noise(ports: Ports, request: PortRequest, system: System) -> Ten
     """The variance that noisy CSI-RS is expected to add to each port's coefficient."""
     if request.pilot_noise is None:
         return None
-    port_sets = 1 if ports.shared else system.users
+    port_sets = system.port_sets(ports.shared)
     return request.pilot_noise * port_sets * system.subbands * ports.peak_power()
 
 
@@ -50,7 +50,7 @@ def mode_noise(request: PortRequest, system: System, shared: bool) -> Tensor | f
     """The same, ahead of the loading, for ports of unit gain."""
     if request.pilot_noise is None:
         return 0.0
-    return request.pilot_noise[:, None] * request.count * (1 if shared else system.users)
+    return request.pilot_noise[:, None] * request.count * system.port_sets(shared)
 
 
 def loaded_ports(
