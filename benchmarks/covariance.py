@@ -1,5 +1,7 @@
 """The whole covariance link, beside a dense eigendecomposition of one matrix for each user."""
 
+from functools import partial
+
 import torch
 from common import DEVICES, Row, best_time, show
 
@@ -8,11 +10,11 @@ from csilab.cli import keep_freed_memory
 from csilab.codebooks.type2 import Type2
 from csilab.link import FeedbackLink
 from csilab.phy.air import Air
+from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.selectors.covariance.learned import LearnedCovariance
-from csilab.training.parallel import map_batches
 
 USERS = {"cpu": 5_000, "cuda": 40_960}
 BATCH = {"cpu": 125, "cuda": 8_192}
@@ -28,7 +30,7 @@ def link_time(system, users, batch_size, device, **keys):
     pair = UrbanMacro(system).sample(users, device=device)
     chunks = zip(*(each.split(batch_size) for each in pair), strict=True)
     batches = [Air(system).sound(Pair(*chunk)) for chunk in chunks]
-    mapped = map_batches if device == "cpu" and batch_size > 1 else map
+    mapped = partial(map_batches, device=torch.device(device)) if batch_size > 1 else map
     return best_time(lambda: list(mapped(lambda batch: link(batch).estimate, batches))) / users
 
 

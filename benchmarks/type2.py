@@ -5,6 +5,7 @@ an independent implementation. It serves two polarizations and one UE antenna.
 """
 
 import numpy as np
+import torch
 from common import Row, best_time, show
 
 from csilab.channels.base import Split
@@ -18,7 +19,6 @@ from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.selectors.classical import Strongest
 from csilab.training.data import CPU, InOrder
-from csilab.training.parallel import map_batches
 
 OVERSAMPLING = 4
 SNR_DB = 5.0
@@ -126,7 +126,7 @@ class InMemory:
         return len(self.pair.downlink)
 
     def read(self, rows):
-        return Pair(*(link[rows] for link in self.pair))
+        return Pair(*(link.index_select(0, torch.from_numpy(rows)) for link in self.pair))
 
 
 def compared(system, samples, looped):
@@ -136,12 +136,8 @@ def compared(system, samples, looped):
     batches = InOrder(InMemory(pair), Air(system), 0, Split.TEST, CPU)
     downlinks, uplinks = (each[:looped].numpy() for each in pair)
 
-    def scores(batch):
-        selection, _, estimate = link(batch)
-        return Scorer(batch)(estimate, selection.ports, coherent=True)
-
     def ours():
-        list(map_batches(scores, batches))
+        list(batches.map(lambda batch: Scorer(batch)(link(batch))))
 
     def peer():
         numpy_loop(downlinks, with_noise(uplinks, np.random.default_rng(0)), system)

@@ -19,8 +19,7 @@ SNRS = {"clean": Snr(), "noisy": Snr(csi_rs_db=-5), "budget": Snr("budget", csi_
 
 
 def scores(link, batch):
-    selection, _, estimate = link(batch)
-    return Scorer(batch, link.codebook.rank)(estimate, selection.ports, link.codebook.coherent)
+    return Scorer(batch, link.codebook.rank)(link(batch))
 
 
 def same_report(first, second):
@@ -38,7 +37,7 @@ def test_type2_agrees_with_a_numpy_loop(make_link, uma, numpy_type2, system, cou
     expected = numpy_type2(batch.downlink.numpy(), batch.uplink.channel.numpy(), system, count)
     np.testing.assert_allclose(link(batch).estimate[:, 0], expected.pop("estimate"), atol=1e-5)
     found = scores(link, batch)
-    assert found.keys() - expected.keys() == {"user_rate"}
+    assert found.keys() - expected.keys() == {"user_rate", "bits"}
     for name, values in expected.items():
         np.testing.assert_allclose(found[name], values, rtol=1e-4, err_msg=name)
 
@@ -71,7 +70,7 @@ def test_the_reference_rows(make_link, reference, selector, snr_db, expected):
 @pytest.mark.reference
 def test_the_reference_rate_of_perfect_csi(reference):
     scorer = Scorer(Air(PAPER).sound(reference))
-    found = scorer(reference.downlink, Antennas(32, torch.device("cpu")), coherent=True)
+    found = scorer.of_estimate(reference.downlink, Antennas(32, torch.device("cpu")), coherent=True)
     assert float(found["sum_rate"].mean()) == pytest.approx(32.2, rel=0.02)
 
 
@@ -184,7 +183,7 @@ def test_a_ue_with_four_antennas_gets_up_to_four_layers(make_link, uma, selector
         expected = (cosines / estimate.norm(dim=2)).square().mean(-1)
         names = [f"sgcs_layer{i + 1}" for i in range(rank)] if rank > 1 else ["sgcs"]
         assert_close(torch.stack([found[name] for name in names], 1), expected, atol=2e-3, rtol=0)
-        perfect = Scorer(batch, rank)(
+        perfect = Scorer(batch, rank).of_estimate(
             subband_layers(batch.downlink, rank), link.select(batch).ports, coherent=False
         )
         assert (found["rate"] < perfect["rate"]).all()
@@ -215,6 +214,16 @@ def test_a_link_that_needs_an_uplink_says_so(make_link, uma):
     with pytest.raises(InputError, match="needs an uplink"):
         make_link(PAPER, "strongest")(batch)
     assert make_link(PAPER, "static")(batch).estimate.shape == (2, 1, 32, 8)
+
+
+def test_a_link_never_waits_for_its_device(make_link, uma, every_system, every_selector):
+    """Meta tensors take a GPU's branches. They have no values to read, and mix with no CPU's."""
+    codebook = "dft" if every_selector == "antennas" else "type2"
+    link = make_link(every_system, every_selector, codebook, "residual")
+    air, pair = Air(every_system, Snr(csi_rs_db=10), Conditions(130)), uma(every_system, 15)
+    expected = scores(link, air.sound(pair))
+    found = scores(link.to("meta"), air.sound(Pair(*(each.to("meta") for each in pair))))
+    assert_close(found, {name: values.to("meta") for name, values in expected.items()})
 
 
 @pytest.mark.gpu

@@ -9,6 +9,6 @@ from csilab.selectors.classical import Paired
 system = System()
 batch = Air(system, Snr(db=5)).sound(UrbanMacro(system).sample(1000, seed=0))
 link = FeedbackLink(system, Paired(system), Type2(system, num_ports=32), num_ports=32)
-selection, report, estimate = link(batch)
-scores = Scorer(batch)(estimate, selection.ports, link.codebook.coherent)
-print(f"{report.bits[0]} bits, SGCS {scores['sgcs'].mean():.3f}")
+outcome = link(batch)  # with .selection, .report and .estimate
+scores = Scorer(batch)(outcome)
+print(f"{outcome.report.bits[0]} bits, SGCS {scores['sgcs'].mean():.3f}")

@@ -1,7 +1,5 @@
 """One feedback link: select, measure, encode, decode, reconstruct."""
 
-from typing import NamedTuple
-
 import torch
 from torch import nn
 
@@ -9,19 +7,14 @@ from csilab.codebooks.base import Codebook
 from csilab.errors import InputError, check_integer
 from csilab.phy.air import Batch
 from csilab.phy.part import Part
-from csilab.phy.records import Estimate, Measurement, PortRequest, Report, Uplink
-from csilab.phy.selection import Selection
+from csilab.phy.ports import PortChannel
+from csilab.phy.records import Measurement, PortRequest, Report, Uplink
+from csilab.phy.selection import Outcome, Selection
 from csilab.phy.system import System
 from csilab.reconstructors.base import Evidence, Reconstructor
 from csilab.selectors.base import Selector
 
 ROLES = ("selector", "codebook", "reconstructor")
-
-
-class Outcome(NamedTuple):
-    selection: Selection
-    report: Report
-    estimate: Estimate
 
 
 def check_port_count(system: System, num_ports: int) -> None:
@@ -83,22 +76,27 @@ class FeedbackLink(nn.Module):
         """What the UE sees."""
         return batch.air.measure(batch, self.select(batch).ports)
 
-    def feed_back(
-        self, batch: Batch, selection: Selection | None = None
-    ) -> tuple[Report, Evidence]:
-        """The UE's report, and all that the base station then has."""
-        selection = selection or self.select(batch)
-        measurement = batch.air.measure(batch, selection.ports)
-        report = self.codebook.encode(measurement)
-        feedback = self.codebook.decode(report, measurement.groups)
-        return report, Evidence(feedback, selection, batch.uplink, self.codebook.coherent)
+    def evidence(self, batch: Batch) -> Evidence:
+        """All that the base station has once the report is in."""
+        return self._feed_back(batch, self.select(batch))[0]
 
     def forward(self, batch: Batch, selection: Selection | None = None) -> Outcome:
         """Run the link, on `selection` if its ports are already chosen."""
-        report, evidence = self.feed_back(batch, selection)
+        selection = selection or self.select(batch)
+        evidence, report, port_channel = self._feed_back(batch, selection)
         estimate = self.reconstructor(evidence)
-        shape = (*estimate.shape[:3], self.system.subbands)
-        return Outcome(evidence.selection, report, estimate.expand(shape))
+        estimate = estimate.expand(*estimate.shape[:3], self.system.subbands)
+        return Outcome(selection, report, estimate, evidence.coherent, port_channel)
+
+    def _feed_back(
+        self, batch: Batch, selection: Selection
+    ) -> tuple[Evidence, Report, PortChannel]:
+        port_channel = batch.air.beamform(batch, selection.ports)
+        measurement = batch.air.impair(batch, selection.ports, port_channel)
+        report = self.codebook.encode(measurement)
+        feedback = self.codebook.decode(report, measurement.groups)
+        evidence = Evidence(feedback, selection, batch.uplink, self.codebook.coherent)
+        return evidence, report, port_channel
 
     def _observation(self, batch: Batch) -> Uplink:
         observes, device = self.selector.observes, batch.downlink.device

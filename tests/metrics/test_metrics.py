@@ -87,7 +87,9 @@ def test_the_conditions_reach_the_rates(gaussian):
     system, downlink = System(), gaussian(12, 1, 32, 8)
     estimate = downlink + gaussian(12, 1, 32, 8)
     plain, net, regularized = (
-        Scorer(Air(system, Snr(downlink_db=0), each).sound(Pair(downlink)))(estimate, PORTS, True)
+        Scorer(Air(system, Snr(downlink_db=0), each).sound(Pair(downlink))).of_estimate(
+            estimate, PORTS
+        )
         for each in (None, Conditions(pilot_overhead=True), Conditions(regularization=0.5))
     )
     assert plain["sum_rate"].shape == (2,)

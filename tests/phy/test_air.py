@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -53,6 +54,14 @@ def test_the_uplink_has_its_snr(pair, snr, noise_db):
     uplink = Air(SYSTEM, snr).sound(pair).uplink
     assert by_group(uplink.channel - pair.uplink).tolist() == pytest.approx(noise_db, abs=0.06)
     assert decibels(uplink.noise_power[[0, -1]]).tolist() == pytest.approx(noise_db, abs=1e-3)
+
+
+def test_fixed_noise_is_box_muller_on_each_blocks_uniforms():
+    blocks = [np.random.default_rng([7, 2, block, Stream.PILOTS]) for block in (1, 2, 3)]
+    uniform = np.concatenate([rng.random((128, 2, 3), np.float32) for rng in blocks])[5:270]
+    expected = np.sqrt(-np.log(1 - uniform[:, 0])) * np.exp(2j * np.pi * uniform[:, 1])
+    found = FixedNoise(7, 2, 133).normal(Stream.PILOTS, torch.empty(265, 3))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("noise", [FixedNoise(), FreshNoise()])

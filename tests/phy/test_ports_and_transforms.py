@@ -28,9 +28,9 @@ def test_the_transform_is_a_zero_padded_fft(gaussian, every_system):
     for r in range(16):
         expected = torch.from_numpy(fine[:, :, :, r // 4 :: 4, r % 4 :: 4]).to(torch.complex64)
         assert_close(found[r], expected[r].flatten(1, 3))
-        assert_close(
-            grid[:, r], power(expected).mean(1).movedim(-1, 2).flatten(2), rtol=1e-4, atol=1e-5
-        )
+        powers = power(expected).mean(1).movedim(-1, 2).flatten(3)
+        assert_close(grid[..., r, :], powers, rtol=1e-4, atol=1e-5)
+    assert_close(basis.grid_power(channel, paired=True), grid.mean(1, keepdim=True))
     assert_close(basis.inverse(found, rotations), channel)
 
 
@@ -53,7 +53,7 @@ def test_a_ray_on_the_grid_is_the_same_port_in_both_links():
         ports = Strongest(system)(Uplink(channel, torch.zeros(1)), PortRequest(2)).ports
         assert int(ports.rotation) == 1 * 4 + 2
         assert sorted(ports.indices[0].tolist()) == [port, 128 + port]
-        share = float(ports.captured(channel) / power(channel).sum())
+        share = float(ports.captured(ports.measure(channel)) / power(channel).sum())
         assert (share > 0.9999) if carrier_hz == system.downlink_hz else (0.98 < share < 0.9999)
 
 
@@ -75,7 +75,7 @@ def test_ports_measure_with_their_weights(gaussian, kind):
     assert_close(measured, torch.einsum("suam,spam->supm", channel, weights.conj()))
     projected = channel.flatten(2) @ torch.linalg.pinv(weights.flatten(2)) @ weights.flatten(2)
     assert_close(ports.expand(measured.sum(-1, keepdim=True)).flatten(2), projected)
-    assert_close(ports.captured(channel), power(projected).sum((1, 2)))
+    assert_close(ports.captured(ports.measure(channel)), power(projected).sum((1, 2)))
     assert_close(ports.peak_power() * torch.ones(2), power(weights).sum((1, 2)).amax(1))
 
 

@@ -27,10 +27,10 @@ def test_a_reconstructor_keeps_the_contract(
 
     reconstructor = link.reconstructor
     if hasattr(reconstructor, "loss"):
-        evidence = link.feed_back(batch)[1]
+        evidence = link.evidence(batch)
         loss, trained = reconstructor.requires_grad_(True).loss(evidence, pair.downlink)
         assert nmse(estimate, trained).max() < 1e-8
         loss.backward()
         for name, weight in reconstructor.named_parameters():
             assert weight.grad.isfinite().all() and weight.grad.any(), name
-        assert reconstructor.loss(link.feed_back(silent)[1], silent.downlink)[0].isfinite()
+        assert reconstructor.loss(link.evidence(silent), silent.downlink)[0].isfinite()

@@ -27,7 +27,7 @@ def residual(make_link):
 
 def test_the_output_is_the_input_plus_w_times_the_network(residual, uma):
     batch = Air(SYSTEM).sound(uma(SYSTEM, 4))
-    plain = Reconstructor()(residual(1).feed_back(batch)[1])
+    plain = Reconstructor()(residual(1).evidence(batch))
     network = residual(None)(batch).estimate
     for w in (0.05, 0.5):
         assert_close(residual(w)(batch).estimate, plain + w * network)
@@ -36,7 +36,7 @@ def test_the_output_is_the_input_plus_w_times_the_network(residual, uma):
 def test_the_target_has_the_reports_scale_and_phase(residual, uma):
     """With exact coefficients, all that is left to learn is the power outside the ports."""
     link, pair = residual(1e-9, "ideal"), uma(SYSTEM, 8)
-    evidence = link.feed_back(Air(SYSTEM).sound(Pair(pair.downlink, pair.downlink)))[1]
+    evidence = link.evidence(Air(SYSTEM).sound(Pair(pair.downlink, pair.downlink)))
     ports = evidence.selection.ports
     on_ports = power(ports.measure(pair.downlink).sum(-1))[:, 0]
     outside = (power(pair.downlink).sum((1, 2, 3)) - on_ports.sum(1)) / on_ports.amax(1)

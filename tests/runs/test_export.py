@@ -32,8 +32,8 @@ def test_the_documented_steps_give_the_links_ports_and_estimate(csilab, trained,
     link = checkpoint.load(trained.folder)
     batch = Air(link.system).sound(uma(link.system, 5))
     with torch.no_grad():
-        selection, _, estimate = link(batch)
-        plain = selection.ports.expand(link.feed_back(batch)[1].feedback.coefficients)
+        selection, _, estimate, *_ = link(batch)
+        plain = selection.ports.expand(link.evidence(batch).feedback.coefficients)
 
     def planes(channels):
         images = []

@@ -39,7 +39,7 @@ def test_static_gives_every_user_the_same_vote():
     selector = Static(SYSTEM)
     selector.fit([Air(SYSTEM).sound(Pair(downlink[part])) for part in (slice(1), slice(1, 3))])
     assert chosen(selector, on_ports({100: 1}), PortRequest(2)) == (0, [9, 5])
-    by_beam = selector.arrays()["mean_power"][0, 0].view(8, 16).T.flatten()
+    by_beam = selector.arrays()["mean_power"][0, :, 0].T.flatten()
     assert_close(by_beam[[9, 5]], torch.tensor([2, 1]) * 256 / 3)
 
 
@@ -49,13 +49,9 @@ def test_wiener_is_paired_without_noise_and_static_without_signal(uma):
     clean = Air(SYSTEM, Snr(100)).sound(uma(SYSTEM, 8)).uplink
     assert torch.equal(*(each(clean, request).ports.indices for each in (wiener, Paired(SYSTEM))))
     ports = wiener(Air(SYSTEM, Snr(-60)).sound(uma(SYSTEM, 8)).uplink, request).ports
-    held = (
-        wiener.mean.unflatten(2, (8, 16))
-        .mT.flatten(1)[ports.rotation]
-        .gather(1, ports.indices)
-        .sum(1)
-    )
-    assert held.min() > 0.9 * wiener.mean.flatten(1).topk(32).values.sum(1).max()
+    by_rotation = wiener.mean.permute(2, 0, 3, 1).flatten(1)
+    held = by_rotation[ports.rotation].gather(1, ports.indices).sum(1)
+    assert held.min() > 0.9 * by_rotation.topk(32).values.sum(1).max()
 
 
 def test_the_wiener_power_is_the_conditional_mean(gaussian):

@@ -14,7 +14,7 @@ from csilab.phy.system import System
 def test_a_selector_keeps_the_contract(make_link, uma, gaussian, every_selector, every_system):
     system, air, pair = every_system, Air(every_system), uma(every_system, 6)
     link, batch = make_link(system, every_selector, "ideal", count=12), air.sound(pair)
-    selector, (selection, _, estimate) = link.selector, link(batch)
+    selector, (selection, _, estimate, *_) = link.selector, link(batch)
     ports, count = selection.ports, 12 if selector.beamformed else system.antennas
     assert ports.count == count
     assert set(ports.groups.unique().tolist()) <= {0, 1}
@@ -60,6 +60,6 @@ def test_a_selector_keeps_the_contract(make_link, uma, gaussian, every_selector,
 def test_a_selector_gives_any_count(make_link, uma, every_selector, count):
     system = System()
     link = make_link(system, every_selector, "ideal", count=count)
-    selection, _, estimate = link(Air(system).sound(uma(system, 2)))
+    selection, _, estimate, *_ = link(Air(system).sound(uma(system, 2)))
     assert selection.ports.count == (count if link.selector.beamformed else 32)
     assert estimate.isfinite().all() and estimate.any()

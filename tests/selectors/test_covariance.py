@@ -23,7 +23,7 @@ from csilab.reconstructors.lmmse import Lmmse
 from csilab.selectors.covariance.closed_form import PeriodogramCovariance
 from csilab.selectors.covariance.dft_ports import dft_ports
 from csilab.selectors.covariance.eigen_ports import eigen_ports
-from csilab.selectors.covariance.factorization import inverse_cholesky, leading
+from csilab.selectors.covariance.factorization import inverse_cholesky, leading, solver
 from csilab.selectors.covariance.frame import RealFrame, lag_features
 from csilab.selectors.covariance.learned import LearnedCovariance
 from csilab.selectors.covariance.likelihood import gaussian_loss, solve
@@ -101,6 +101,13 @@ def test_inverse_cholesky_whitens(size, seed):
     assert_close(inverse_cholesky(matrix), torch.linalg.cholesky(matrix).inverse())
 
 
+@given(st.integers(1, 150), st.integers(0, 1000))
+def test_block_substitution_solves(size, seed):
+    root = torch.randn(2, size, 2 * size, generator=torch.Generator().manual_seed(seed)).double()
+    matrix, rows = root @ root.mT, root.mT[:, :3]
+    assert_close(solver(matrix)(rows @ matrix), rows)
+
+
 def test_eigenvector_signs_do_not_depend_on_the_route():
     matrix = paths(SMALL)[0].matrix
     assert_close(leading(matrix, 8)[1][:, -4:], leading(matrix, 20)[1][:, -4:], atol=1e-3, rtol=0)
@@ -168,7 +175,7 @@ def test_dft_ports_hold_the_most_expected_power():
     basis = DftBasis(SMALL)
     values, vectors = torch.linalg.eigh(dense)
     roots = (vectors * values.clamp(min=0).sqrt()).T.reshape(-1, *SMALL.sample_shape)
-    best = basis.grid_power(roots).sum(0).flatten(1).topk(6).values.sum(1).max()
+    best = basis.grid_power(roots).sum(0).movedim(2, 0).flatten(1).topk(6).values.sum(1).max()
     found = dft_ports(covariance, basis, PortRequest(6), False).prior.gram[0].diagonal().sum().real
     assert_close(found, best, rtol=1e-3, atol=0)
 
@@ -218,7 +225,7 @@ def test_the_network_learns_and_is_not_told_the_noise_level():
 def test_the_center_is_a_lone_path_between_beams():
     frame, path = RealFrame(PAPER), torch.tensor([[0.31, -0.07]])
     channel = frame.shift(-path)[:, None, :, None].repeat(1, 1, 2, 8)
-    found = frame.peak(frame.periodogram(channel, torch.zeros(1, 2)).sum((1, 2)))
+    found = frame.peak(frame.periodogram(channel).sum(1))
     assert_close(found, path, atol=0.01, rtol=0)
 
 

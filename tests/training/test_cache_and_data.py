@@ -128,7 +128,7 @@ def test_noise_is_fresh_in_training_and_fixed_otherwise(tmp_path):
     for loader, fixed, snr in (
         (data.train_dataloader, False, 0.01),
         (data.val_dataloader, True, 0.01),
-        (data.test_dataloader, True, 10**0.5),
+        (lambda: data.batches(Split.TEST), True, 10**0.5),
     ):
         first, second = (next(iter(loader())) for _ in range(2))
         assert torch.equal(first.downlink, second.downlink)

@@ -1,7 +1,7 @@
 """The two kinds of channel source: simulated and stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import Any, Protocol
 
@@ -30,6 +30,16 @@ class Samples(Protocol):
     def read(self, rows: NDArray[np.int64]) -> Pair:
         """The given rows, in the given order, as complex64 on the CPU."""
         ...
+
+
+def gathered(parts: Iterable[Pair], shape: tuple[int, ...], device: torch.device | str) -> Pair:
+    """Consecutive parts in one block of `[link, sample, ...]`, with no second copy."""
+    links, start = torch.empty(shape, dtype=torch.complex64, device=device), 0
+    for pair in parts:
+        for link, values in zip(links, pair, strict=False):
+            link[start : start + len(pair.downlink)] = values
+        start += len(pair.downlink)
+    return Pair(*links)
 
 
 class Source(ABC):
@@ -78,10 +88,8 @@ class Simulator(Source):
         device: torch.device | str = "cpu",
     ) -> Pair:
         """The samples of `generate`, in memory."""
-        blocks = list(self.generate(num_samples, seed, split, device))
-        uplinks = [block.uplink for block in blocks if block.uplink is not None]
-        downlink = torch.cat([block.downlink for block in blocks])
-        return Pair(downlink, torch.cat(uplinks) if uplinks else None)
+        shape = (1 + self.has_uplink, num_samples, *self.system.sample_shape)
+        return gathered(self.generate(num_samples, seed, split, device), shape, device)
 
 
 class Stored(Source):

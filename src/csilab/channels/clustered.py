@@ -17,6 +17,7 @@ from csilab.channels.coefficients import Propagation
 from csilab.channels.draws import Array, Draws
 from csilab.errors import InputError, check_choice, check_integer, check_number
 from csilab.phy.linalg import per_sample
+from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 
@@ -103,13 +104,16 @@ class ClusteredSimulator(Simulator):
     ) -> Iterator[Pair]:
         device = torch.device(device)
         size = self.block_size * self.blocks_per_pass(device)
-        for start in range(0, num_samples, size):
+
+        def one_pass(start: int) -> Pair:
             keep = min(size, num_samples - start)
             blocks = range(start // self.block_size, math.ceil((start + keep) / self.block_size))
             generators = [np.random.default_rng([seed, int(split), block]) for block in blocks]
             downlink, uplink = self.pairs(Draws(generators, self.block_size, device))
             assert uplink is not None
-            yield Pair(downlink[:keep], uplink[:keep])
+            return Pair(downlink[:keep], uplink[:keep])
+
+        return map_batches(one_pass, range(0, num_samples, size), device)
 
     def blocks_per_pass(self, device: torch.device) -> int:
         """How many blocks are computed together. It changes no sample."""

@@ -86,7 +86,7 @@ class Type2(Codebook):
             weaker_group[:, 0],
             wideband,
             _level(relative, AMPLITUDE_STEP, self.amplitude_bits),
-            (turns * self.phase_levels).round().long() % self.phase_levels,
+            (turns * self.phase_levels).round().long() & (self.phase_levels - 1),
         )
         bits = payload_bits(coefficients.shape[1], *self.widths)
         return Report(fields, torch.full_like(wideband, bits))

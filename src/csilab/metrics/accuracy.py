@@ -1,17 +1,23 @@
 """How close an estimate is to the downlink. Every function gives one value for each sample."""
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.phy.linalg import divide, power, similarity, unit_norm, unit_power
-from csilab.phy.ports import Ports
+from csilab.phy.linalg import divide, energy, power, similarity, unit_norm
+from csilab.phy.ports import PortChannel, Ports
 from csilab.phy.records import Channel, Estimate
 
 
-def port_power(downlink: Channel, ports: Ports) -> Float[Tensor, " sample"] | None:
-    """Share of the downlink's power on the selected ports: P_N, eq. (9) of Ma et al."""
-    captured = ports.captured(unit_power(downlink))
-    return None if captured is None else captured / downlink[0].numel()
+def port_power(
+    downlink: Channel, ports: Ports, measured: PortChannel | None = None
+) -> Float[Tensor, " sample"] | None:
+    """Share of the downlink's power on the selected ports: P_N, eq. (9) of Ma et al.
+
+    `measured` is `ports.measure(downlink)`, for a caller that already has it.
+    """
+    captured = ports.captured(ports.measure(downlink) if measured is None else measured)
+    return None if captured is None else divide(captured, energy(downlink.flatten(1), 1)[:, 0])
 
 
 def sgcs(layers: Estimate, estimate: Estimate) -> Float[Tensor, "sample layer"]:
@@ -21,8 +27,9 @@ def sgcs(layers: Estimate, estimate: Estimate) -> Float[Tensor, "sample layer"]:
 
 def nmse(layer: Estimate, estimate: Estimate) -> Float[Tensor, " sample"]:
     """Error over power, after fitting the one complex scale that no report carries."""
-    target, fitted = unit_norm(layer.flatten(1), 1), unit_norm(estimate.flatten(1), 1)
-    return power(target - fitted * (target * fitted.conj()).sum(1, keepdim=True)).sum(1)
+    target, fitted = layer.flatten(1), estimate.flatten(1)
+    scale = divide((target * fitted.conj()).sum(1, keepdim=True), energy(fitted, 1))
+    return divide(energy(torch.addcmul(target, fitted, -scale), 1), energy(target, 1))[:, 0]
 
 
 def normalized_gain(

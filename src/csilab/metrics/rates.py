@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.phy.linalg import power, unit_norm
+from csilab.phy.linalg import energy, inverse_root, power
 from csilab.phy.precoding import by_drop, zero_forcing
 from csilab.phy.records import Channel, Estimate
 
@@ -16,7 +16,8 @@ def single_user_rate(
 ) -> Float[Tensor, " sample"]:
     """log2 det(I + SNR·(HW)ᴴHW), with the whole power split equally over the layers."""
     rank = estimate.shape[1]
-    received = (downlink[:, :, None] * unit_norm(estimate, 2).conj()[:, None]).sum(3)
+    received = (downlink[:, :, None] * estimate.conj()[:, None]).sum(3)
+    received = received * inverse_root(energy(estimate, 2)).transpose(1, 2)
     if rank == 1:
         return torch.log1p(snr[:, None] * power(received).sum((1, 2))).mean(-1) / math.log(2)
     received = received.movedim(-1, 1).to(torch.complex128)
@@ -36,7 +37,7 @@ def user_rates(
 
     A drop is `users` consecutive samples, and samples past the last whole drop are left out.
     """
-    gains = power(by_drop(layer, users) @ zero_forcing(by_drop(estimate, users), regularization))
+    gains = power(zero_forcing(by_drop(estimate, users), regularization, by_drop(layer, users)))
     gains = gains * snr[: len(gains) * users].view(-1, 1, users, 1) / users
     # Subtracting the signal from the total would cancel to zero at high SNR.
     interference = (gains * (1 - torch.eye(users, device=gains.device))).sum(-1)

@@ -14,6 +14,7 @@ from csilab.phy.air import Batch
 from csilab.phy.linalg import subband_layers, unit_power, wideband_layer
 from csilab.phy.ports import Ports
 from csilab.phy.records import Estimate
+from csilab.phy.selection import Outcome
 
 METRICS = ("bits", "port_power", "sgcs", "nmse_db", "sum_rate", "normalized_gain", "rate")
 
@@ -27,8 +28,18 @@ class Scorer:
         self.downlink = unit_power(batch.downlink)
         self.layers = subband_layers(self.downlink, rank)
 
-    def __call__(self, estimate: Estimate, ports: Ports, coherent: bool) -> dict[str, Tensor]:
+    def __call__(self, outcome: Outcome) -> dict[str, Tensor]:
         """The metrics that apply, for each sample; `sum_rate` is for each drop."""
+        ports, bits = outcome.selection.ports, outcome.report.bits
+        scores = self.of_estimate(outcome.estimate, ports, outcome.coherent)
+        if (share := port_power(self.downlink, ports, outcome.port_channel)) is not None:
+            scores["port_power"] = share
+        return scores if bits is None else scores | {"bits": bits.float()}
+
+    def of_estimate(
+        self, estimate: Estimate, ports: Ports, coherent: bool = False
+    ) -> dict[str, Tensor]:
+        """Accuracy and rates. Only a `coherent` estimate has an NMSE."""
         rank, strongest = estimate.shape[1], self.layers[:, :1]
         by_layer = sgcs(self.layers[:, :rank], estimate)
         scores = {"sgcs": by_layer.mean(1)}
@@ -38,8 +49,6 @@ class Scorer:
             scores["normalized_gain"] = by_layer[:, 0]
         else:
             scores["normalized_gain"] = normalized_gain(self.downlink, strongest, estimate[:, :1])
-        if (share := port_power(self.downlink, ports)) is not None:
-            scores["port_power"] = share
         if coherent and rank == 1:
             scores["nmse"] = nmse(wideband_layer(self.downlink), estimate)
         if self.snr is not None:

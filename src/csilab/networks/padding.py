@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from csilab.networks.pointwise import pointwise
+from csilab.phy.products import linear
 
 PADDINGS = ("circular", "zero")
 
@@ -98,5 +98,4 @@ class PaddedConv(nn.Conv2d):
             return functional.conv2d(padded, self.weight, stride=self.stride)
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
         patches = _Patches.apply(padded, self.stride)
-        pixels = pointwise(patches.flatten(1, 2), weight)
-        return pixels.unflatten(1, patches.shape[1:3]).permute(0, 3, 1, 2)
+        return linear(patches, weight).permute(0, 3, 1, 2)

@@ -5,8 +5,13 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from csilab.networks.pointwise import Pointwise
 from csilab.networks.precision import RealNetwork
+from csilab.phy.products import linear
+
+
+class _Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
 
 
 def _with_neighbors(x: Float[Tensor, "sample position feature"]) -> Tensor:
@@ -17,7 +22,7 @@ class _Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.gather, self.scatter = Pointwise(3 * width, width), Pointwise(width, width)
+        self.gather, self.scatter = _Linear(3 * width, width), _Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.scatter(functional.silu(self.gather(_with_neighbors(self.norm(x)))))
@@ -31,12 +36,12 @@ class RingNetwork(RealNetwork):
 
     def __init__(self, positions: int, inputs: int, outputs: int, width: int, depth: int) -> None:
         super().__init__()
-        self.stem = Pointwise(3 * inputs, width)
+        self.stem = _Linear(3 * inputs, width)
         self.offsets = nn.Parameter(torch.zeros(1, positions, width))
         self.pool = nn.Linear(width, width)
         self.blocks = nn.ModuleList(_Block(width) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
-        self.head = nn.Linear(width, outputs)
+        self.head = _Linear(width, outputs)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from csilab.errors import InputError, check_choice, check_integer, check_number
 from csilab.phy.linalg import divide, mean_power, per_sample, phasor, unit_power
 from csilab.phy.noise import FixedNoise, Noise, Stream
-from csilab.phy.ports import Ports
+from csilab.phy.ports import PortChannel, Ports
 from csilab.phy.records import Channel, Measurement, Pair, Uplink
 from csilab.phy.system import SUBCARRIERS_PER_RESOURCE_BLOCK, System
 
@@ -128,8 +128,15 @@ class Air:
         return Batch(pair.downlink, pair.uplink, uplink, self, noise)
 
     def measure(self, batch: Batch, ports: Ports) -> Measurement:
-        """Send CSI-RS on `ports`. The cell's power on a subband is split among all its ports."""
-        channel = ports.measure(unit_power(batch.downlink))
+        """What the UE sees of CSI-RS on `ports`."""
+        return self.impair(batch, ports, self.beamform(batch, ports))
+
+    def beamform(self, batch: Batch, ports: Ports) -> PortChannel:
+        """The downlink at unit mean power, through the ports."""
+        return ports.measure(unit_power(batch.downlink))
+
+    def impair(self, batch: Batch, ports: Ports, channel: PortChannel) -> Measurement:
+        """Add timing error and noise. The cell's power on a subband is split among its ports."""
         if self.conditions.timing_offset_ns:
             cycles = self.system.subband_hz * self.conditions.timing_offset_ns * 1e-9
             subbands = torch.arange(self.system.subbands, device=channel.device)

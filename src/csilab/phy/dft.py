@@ -7,7 +7,8 @@ from jaxtyping import Complex, Float, Int
 from torch import Tensor, nn
 
 from csilab.errors import check_integer
-from csilab.phy.linalg import phasor
+from csilab.phy.linalg import lookup, phasor
+from csilab.phy.products import linear, linear_power, real_form
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 
@@ -15,14 +16,32 @@ AngleDelay = Complex[Tensor, "sample ue_antenna beam delay"]
 """Beams run as antennas do: polarization, horizontal, vertical."""
 
 Rotation = Int[Tensor, " #sample"]
-GridPower = Float[Tensor, "#sample rotation polarization port"]
-"""A value for each port of one polarization, with the beam fastest, in each rotation."""
+GridPower = Float[Tensor, "#sample polarization delay rotation beam"]
+"""A value for each port of each rotation. `beam` runs within one polarization."""
+
+
+def _rotated_frequencies(size: int, oversampling: int) -> Float[Tensor, "rotation beam"]:
+    offsets = torch.arange(oversampling if size > 1 else 1, dtype=torch.float64) / oversampling
+    return (offsets[:, None] + torch.arange(size)) / size
+
+
+def _beams(frequencies: Tensor, size: int) -> Complex[Tensor, "*beam element"]:
+    return phasor(2 * math.pi * frequencies[..., None] * torch.arange(size)) / math.sqrt(size)
 
 
 def _rotated_beams(size: int, oversampling: int) -> Complex[Tensor, "rotation beam element"]:
-    offsets = torch.arange(oversampling if size > 1 else 1, dtype=torch.float64) / oversampling
-    frequencies = (offsets[:, None] + torch.arange(size)) / size
-    return phasor(2 * math.pi * frequencies[..., None] * torch.arange(size)) / math.sqrt(size)
+    return _beams(_rotated_frequencies(size, oversampling), size)
+
+
+def _probes(size: int) -> Float[Tensor, " probe"]:
+    """The fewest frequencies whose powers fix that of every other: one for each lag."""
+    return torch.arange(2 * size - 1, dtype=torch.float64) / (2 * size - 1)
+
+
+def _from_probes(size: int, oversampling: int) -> Float[Tensor, "rotation beam probe"]:
+    """The Dirichlet kernel, which interpolates a power spectrum exactly."""
+    distances = _rotated_frequencies(size, oversampling)[..., None] - _probes(size)
+    return (2 * math.pi * distances[..., None] * torch.arange(1 - size, size)).cos().mean(-1)
 
 
 def axis_grid(size: int, oversampling: int) -> Float[Tensor, " frequency"]:
@@ -50,40 +69,38 @@ class DftBasis(nn.Module):
 
     beams: Tensor
     delays: Tensor
-    centered: Tensor
-    kernels: Tensor
+    probes: Tensor
+    interpolation: Tensor
 
     def __init__(self, system: System, oversampling: int = 4) -> None:
         super().__init__()
         check_integer("ports.oversampling", oversampling, high=16)
         self.system = system
-        beams = torch.einsum(
-            "pix,qjz->pqijxz",
-            _rotated_beams(system.horizontal, oversampling),
-            _rotated_beams(system.vertical, oversampling),
-        ).reshape(-1, system.elements, system.elements)
-        delays = _rotated_beams(system.subbands, 1)[0].conj()
-        self.register_buffer("beams", beams.to(torch.complex64), persistent=False)
-        self.register_buffer("delays", delays.to(torch.complex64), persistent=False)
-        # In the centered DFT each beam is real but for one phase, which halves `grid_power`'s work.
-        centered = torch.kron(centered_dft(system.horizontal), centered_dft(system.vertical))
-        kernels = centered @ beams.mT
-        kernels = (kernels * phasor(-kernels.square().sum(1, keepdim=True).angle() / 2)).real
-        self.register_buffer("centered", centered.to(torch.complex64), persistent=False)
-        self.register_buffer("kernels", kernels.float().contiguous(), persistent=False)
+        sides = system.horizontal, system.vertical
+        beams = torch.kron(*(_rotated_beams(size, oversampling) for size in sides))
+        probes = torch.kron(*(_beams(_probes(size), size) for size in sides))
+        interpolation = torch.kron(*(_from_probes(size, oversampling) for size in sides))
+        tables = {
+            "beams": beams.to(torch.complex64),
+            "delays": _rotated_beams(system.subbands, 1)[0].conj().to(torch.complex64),
+            "probes": real_form(probes.conj()),
+            "interpolation": interpolation.flatten(0, 1).float(),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table, persistent=False)
 
     @property
-    def grid_shape(self) -> tuple[int, int, int]:
-        """One sample's `[rotation, polarization, port]`."""
+    def grid_shape(self) -> tuple[int, int, int, int]:
+        """One sample's `[polarization, delay, rotation, beam]`."""
         system = self.system
-        return len(self.beams), system.polarizations, system.elements * system.subbands
+        return system.polarizations, system.subbands, len(self.beams), system.elements
 
     def to_beams(self, channel: Channel, rotation: Rotation) -> Channel:
         """Antennas to beams, on each subband."""
-        return self._spatial(self.beams[rotation].conj(), channel)
+        return self._spatial(self.beams.conj_physical(), rotation, channel)
 
     def from_beams(self, beams: Channel, rotation: Rotation) -> Channel:
-        return self._spatial(self.beams[rotation].mT, beams)
+        return self._spatial(self.beams.mT.contiguous(), rotation, beams)
 
     def transform(self, channel: Channel, rotation: Rotation) -> AngleDelay:
         return self.to_beams(channel, rotation) @ self.delays.mH
@@ -91,20 +108,19 @@ class DftBasis(nn.Module):
     def inverse(self, coefficients: AngleDelay, rotation: Rotation) -> Channel:
         return self.from_beams(coefficients @ self.delays, rotation)
 
-    def grid_power(self, channel: Channel) -> GridPower:
-        """Each port's power in every rotation, as a mean over UE antennas."""
-        rotations, _, _ = self.grid_shape
-        delays = (channel @ self.delays.mH).unflatten(2, (self.system.polarizations, -1))
-        rows = delays.mT.reshape(-1, self.system.elements) @ self.centered.T
-        real, imag = (
-            torch.bmm(part.contiguous().expand(rotations, -1, -1), self.kernels)
-            for part in (rows.real, rows.imag)
-        )
-        grid = real.square_().addcmul_(imag, imag)
-        grid = grid.view(rotations, *channel.shape[:2], *self.grid_shape[1:])
-        return (grid.mean(2) if channel.shape[1] > 1 else grid[:, :, 0]).transpose(0, 1)
+    def grid_power(self, channel: Channel, paired: bool = False) -> GridPower:
+        """Each port's power in every rotation, as a mean over UE antennas.
 
-    def _spatial(self, matrix: Tensor, x: Tensor) -> Tensor:
-        columns = x.unflatten(2, (self.system.polarizations, -1)).movedim(3, 1)
-        product = matrix @ columns.flatten(2)
-        return product.view(columns.shape).movedim(1, 3).flatten(2, 3)
+        `paired` takes the mean over polarizations too, and leaves that axis with one entry. The
+        powers are interpolated, so one that is 70 dB below the strongest is lost in rounding.
+        """
+        rows = (channel @ self.delays.mH).unflatten(2, (self.system.polarizations, -1)).mT
+        powers = linear_power(rows.flatten(1, 2)[:, :, None] if paired else rows, self.probes)
+        powers = powers.mean(1) if powers.shape[1] > 1 else powers[:, 0]
+        return linear(powers, self.interpolation).unflatten(3, (len(self.beams), -1))
+
+    def _spatial(self, matrices: Tensor, rotation: Rotation, x: Tensor) -> Tensor:
+        system, by_antenna = self.system, x.transpose(1, 2)
+        columns = by_antenna.reshape(len(x), system.polarizations, system.elements, -1)
+        product = lookup(matrices, rotation[:, None].expand(-1, system.polarizations)) @ columns
+        return product.view(by_antenna.shape).transpose(1, 2)

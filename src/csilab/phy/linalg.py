@@ -1,7 +1,9 @@
 """Small operations on channels that stay exact at any scale."""
 
+import math
+
 import torch
-from jaxtyping import Complex, Float
+from jaxtyping import Complex, Float, Int
 from torch import Tensor
 
 from csilab.phy.records import Channel
@@ -12,9 +14,17 @@ def power(x: Tensor) -> Tensor:
     return torch.addcmul(x.real.square(), x.imag, x.imag)
 
 
+def energy(x: Tensor, dim: int) -> Tensor:
+    """Σ|x|² along `dim`, which is kept. The squares are taken where they lie, side by side."""
+    parts, dim = torch.view_as_real(x.resolve_conj()), dim % x.ndim
+    if dim == x.ndim - 1:
+        return torch.linalg.vector_norm(parts.flatten(-2), dim=-1, keepdim=True).square()
+    return torch.add(*parts.square().sum(dim, keepdim=True).unbind(-1))
+
+
 def mean_power(x: Complex[Tensor, "sample ..."]) -> Float[Tensor, " sample"]:
     """Each sample's mean power per element."""
-    return 2 * torch.view_as_real(x.resolve_conj()).flatten(1).square().mean(1)
+    return energy(x.flatten(1), 1)[:, 0] / math.prod(x.shape[1:])
 
 
 def per_sample(values: Float[Tensor, " sample"], like: Tensor) -> Tensor:
@@ -29,7 +39,7 @@ def divide(x: Tensor, by: Tensor) -> Tensor:
 
 def unit_power(x: Complex[Tensor, "sample ..."]) -> Complex[Tensor, "sample ..."]:
     """Each sample scaled to unit mean power."""
-    return divide(x, per_sample(mean_power(x).sqrt(), x))
+    return x * per_sample(inverse_root(mean_power(x)), x)
 
 
 def inverse_root(squares: Tensor) -> Tensor:
@@ -39,12 +49,24 @@ def inverse_root(squares: Tensor) -> Tensor:
 
 def unit_norm(x: Tensor, dim: int) -> Tensor:
     """Complex vectors along `dim` scaled to unit norm. A zero vector stays zero."""
-    return x * inverse_root(power(x).sum(dim, keepdim=True))
+    return x * inverse_root(energy(x, dim))
 
 
 def similarity(a: Tensor, b: Tensor, dim: int = -2) -> Tensor:
     """|aᴴb|² / (‖a‖²‖b‖²) of the vectors along `dim`, which by default is the antenna axis."""
-    return power((unit_norm(a, dim) * unit_norm(b, dim).conj()).sum(dim))
+    scale = inverse_root(energy(a, dim)) * inverse_root(energy(b, dim))
+    return power((a * b.conj()).sum(dim, keepdim=True) * scale).squeeze(dim)
+
+
+def lookup(table: Tensor, indices: Int[Tensor, "..."]) -> Tensor:
+    """`table[indices]`, which copies entry by entry where this copies whole rows."""
+    return table.index_select(0, indices.flatten()).unflatten(0, indices.shape)
+
+
+def own_rows(tables: Tensor, indices: Int[Tensor, "#sample index"]) -> Tensor:
+    """Each sample's rows of its own table: `[sample, row, ...]` to `[sample, index, ...]`."""
+    starts = tables.shape[1] * torch.arange(len(tables), device=tables.device)
+    return lookup(tables.flatten(0, 1), indices + starts[:, None])
 
 
 def phasor(radians: Tensor) -> Tensor:

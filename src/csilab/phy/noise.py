@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from csilab.phy.linalg import phasor
-
 BLOCK = 128
+STEPS = 2**24
 
 
 class Stream(IntEnum):
@@ -44,13 +43,17 @@ class FixedNoise(NamedTuple):
     start: int = 0
 
     def normal(self, stream: Stream, like: Tensor) -> Tensor:
-        first, offset = divmod(self.start, BLOCK)
-        blocks = math.ceil((offset + len(like)) / BLOCK)
-        values = np.empty((blocks, BLOCK, 2, *like.shape[1:]), np.float32)
-        for block, out in enumerate(values, first):
-            key = np.random.SeedSequence([self.seed, self.split, block, int(stream)])
-            np.random.default_rng(key).random(dtype=np.float32, out=out)
-        uniform = torch.from_numpy(values).flatten(0, 1)[offset : offset + len(like)]
+        size, stop = 2 * math.prod(like.shape[1:]), self.start + len(like)
+        parts = []
+        for block in range(self.start // BLOCK, math.ceil(stop / BLOCK)):
+            first, last = max(self.start - block * BLOCK, 0), min(stop - block * BLOCK, BLOCK)
+            source = np.random.PCG64([self.seed, self.split, block, int(stream)])
+            parts.append(source.advance(first * size // 2).random_raw((last - first) * size // 2))
+        # 24 bits from each half of a word, as NumPy's own float32 uniforms take them.
+        bits = torch.from_numpy(np.concatenate(parts).view(np.int32)).to(like.device)
+        steps = bits.bitwise_right_shift_(8).bitwise_and_(STEPS - 1).float()
+        radius, angle = steps.view(len(like), 2, *like.shape[1:]).unbind(1)
         # Box–Muller, which is vectorized where NumPy's own normals are not.
-        radius, turns = uniform.to(like.device).unbind(1)
-        return (1 - radius).log_().neg_().sqrt_() * phasor(2 * math.pi * turns)
+        radius = torch.rsub(radius, 1, alpha=1 / STEPS).log_().neg_().sqrt_()
+        angle = angle * (2 * math.pi / STEPS)
+        return torch.complex(angle.cos().mul_(radius), angle.sin_().mul_(radius))

@@ -8,7 +8,7 @@ from jaxtyping import Complex, Float, Int
 from torch import Tensor
 
 from csilab.phy.dft import DftBasis, Rotation
-from csilab.phy.linalg import power
+from csilab.phy.linalg import lookup, own_rows, power
 from csilab.phy.records import Channel, Estimate, Groups
 
 PortChannel = Complex[Tensor, "sample ue_antenna port subband"]
@@ -41,8 +41,8 @@ class Ports(ABC):
     def peak_power(self) -> Float[Tensor, " #sample"] | float:
         """Σ_p ‖b[p, :, m]‖² on the subband where it is largest."""
 
-    def captured(self, channel: Channel) -> Float[Tensor, " sample"] | None:
-        """The channel's power in the ports' span, or None where they span everything."""
+    def captured(self, measured: PortChannel) -> Float[Tensor, " sample"] | None:
+        """The measured channel's power in the ports' span, or None where they span everything."""
         return None
 
 
@@ -81,32 +81,29 @@ class DftPorts(Ports):
     ) -> None:
         self.basis, self.indices, self.rotation, self.shared = basis, indices, rotation, shared
         system = basis.system
-        self._beams = indices // system.subbands
-        self._delays = basis.delays[indices % system.subbands][:, None]
+        self._beams = indices.div(system.subbands, rounding_mode="trunc")
+        self._delays = (indices - self._beams * system.subbands)[:, None]
         if system.polarizations == 2:
-            self.groups = self._beams // system.elements
+            self.groups = (self._beams >= system.elements).long()
         else:
             self.groups = halves(indices.shape[1], indices.device)
 
-    def _rows(self, like: Tensor) -> Tensor:
-        shape = (*like.shape[:2], self.count, self.basis.system.subbands)
-        return self._beams[:, None, :, None].expand(shape)
-
     def measure(self, channel: Channel) -> PortChannel:
-        beams = self.basis.to_beams(channel, self.rotation)
-        return beams.gather(2, self._rows(channel)) * self._delays.conj()
+        beams = self.basis.to_beams(channel, self.rotation).transpose(1, 2)
+        phases = lookup(self.basis.delays.conj_physical(), self._delays)
+        return own_rows(beams, self._beams).transpose(1, 2) * phases
 
     def expand(self, coefficients: Coefficients) -> Estimate:
-        system = self.basis.system
-        beams = coefficients.new_zeros(*coefficients.shape[:2], system.antennas, system.subbands)
-        beams = beams.scatter_add(2, self._rows(coefficients), coefficients * self._delays)
+        system, values = self.basis.system, coefficients * lookup(self.basis.delays, self._delays)
+        beams = values.new_zeros(*values.shape[:2], system.antennas, system.subbands)
+        beams.scatter_add_(2, self._beams[:, None, :, None].expand(values.shape), values)
         return self.basis.from_beams(beams, self.rotation)
 
     def peak_power(self) -> float:
         return self.count / self.basis.system.subbands
 
-    def captured(self, channel: Channel) -> Float[Tensor, " sample"]:
-        return power(self.measure(channel).sum(-1)).sum((1, 2))
+    def captured(self, measured: PortChannel) -> Float[Tensor, " sample"]:
+        return power(measured.sum(-1)).sum((1, 2))
 
 
 class Directions(Protocol):
@@ -162,14 +159,17 @@ class BeamformedPorts(Ports):
         return (loaded.mT @ self.mixing.mH).mT
 
     def expand(self, coefficients: Coefficients) -> Estimate:
-        inverse = torch.where(self.gains > 0, 1 / self.gains, 0)
-        weights = (coefficients.mT @ self.mixing) * inverse[:, None, None]
+        weights = self._weights(coefficients)
         channels = self.directions.combine(weights.flatten(1, 2)).unflatten(1, weights.shape[1:3])
         return channels[:, :, 0] if weights.shape[2] == 1 else channels.diagonal(dim1=2, dim2=4)
 
     def peak_power(self) -> Float[Tensor, " #sample"]:
         return (self.directions.subband_power() * self.gains[..., None].square()).sum(1).amax(-1)
 
-    def captured(self, channel: Channel) -> Float[Tensor, " sample"]:
-        powers = power(self.directions.along(channel).sum(-1))
-        return (powers * (self.gains > 0)[:, None]).sum((1, 2))
+    def captured(self, measured: PortChannel) -> Float[Tensor, " sample"]:
+        return power(self._weights(measured.sum(-1, keepdim=True))).sum((1, 2, 3))
+
+    def _weights(self, coefficients: Coefficients) -> Complex[Tensor, "sample layer #subband port"]:
+        """The coefficients along the directions."""
+        inverse = torch.where(self.gains > 0, 1 / self.gains, 0)
+        return (coefficients.mT @ self.mixing) * inverse[:, None, None]

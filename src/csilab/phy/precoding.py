@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Complex
 from torch import Tensor
 
-from csilab.phy.linalg import inverse_root, unit_norm
+from csilab.phy.linalg import inverse_root
 from csilab.phy.records import Estimate
 
 RANK_THRESHOLD = 1e-9
@@ -18,26 +18,26 @@ def by_drop(layers: Estimate, users: int) -> Complex[Tensor, "drop subband user 
 
 
 def zero_forcing(
-    estimates: Complex[Tensor, "*batch user antenna"], regularization: float = 0.0
-) -> Complex[Tensor, "*batch antenna user"]:
-    """W = Ĥᴴ(ĤĤᴴ + αI)⁻¹ with unit-norm columns, in float64.
+    estimates: Complex[Tensor, "*batch user antenna"],
+    regularization: float = 0.0,
+    channels: Complex[Tensor, "*batch row antenna"] | None = None,
+) -> Complex[Tensor, "*batch row user"]:
+    """W = Ĥᴴ(ĤĤᴴ + αI)⁻¹ with unit-norm columns, in float64. With `channels` H, it gives HW.
 
     The rows of Ĥ are scaled to unit norm first, since no report carries a scale. With α = 0 this
     is the pseudo-inverse, so users with the same estimate share a beam.
     """
     rows = estimates.to(torch.complex128)
-    gram = rows @ rows.mH
+    columns = rows.conj_physical().mT
+    gram = rows @ columns
     # All the scaling is done on the small Gram matrix.
     scales = inverse_root(gram.diagonal(dim1=-2, dim2=-1).real)
     gram = gram * (scales[..., :, None] * scales[..., None, :])
     identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-    loaded = gram + max(regularization, RANK_THRESHOLD) * identity
-    factors, pivots, _ = torch.linalg.lu_factor_ex(loaded)
-    if regularization > RANK_THRESHOLD:
-        weights = torch.linalg.lu_solve(factors, pivots, identity.expand_as(gram))
-    else:
+    weights = torch.linalg.inv_ex(gram + max(regularization, RANK_THRESHOLD) * identity).inverse
+    if regularization <= RANK_THRESHOLD:
         # The filter λ/(λ + ε)² is 1/λ above the threshold ε, and falls to zero below it.
-        weights = torch.linalg.lu_solve(
-            factors, pivots, torch.linalg.lu_solve(factors, pivots, gram)
-        )
-    return unit_norm((weights.mH * scales[..., None, :]) @ rows, -1).mH
+        weights = weights @ (weights @ gram)
+    norms = (weights.conj() * (gram @ weights)).sum(-2, keepdim=True).real
+    weights = weights * (scales[..., None] * inverse_root(norms))
+    return (columns if channels is None else channels @ columns) @ weights

@@ -1,4 +1,4 @@
-"""What a selector hands to the rest of the base station."""
+"""The records that hold ports: a selector's choice, and a whole link's outcome."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 from jaxtyping import Complex, Float
 from torch import Tensor
 
-from csilab.phy.ports import Ports
-from csilab.phy.records import Estimate
+from csilab.phy.ports import PortChannel, Ports
+from csilab.phy.records import Estimate, Report
 
 
 class Prior(NamedTuple):
@@ -29,3 +29,16 @@ class Selection(NamedTuple):
 
     ports: Ports
     prior: Prior | None = None
+
+
+class Outcome(NamedTuple):
+    """One pass through a link.
+
+    `coherent` is the codebook's attribute. `port_channel` is free of noise, and no part sees it.
+    """
+
+    selection: Selection
+    report: Report
+    estimate: Estimate
+    coherent: bool
+    port_channel: PortChannel

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from csilab.channels.base import Split, Stored
@@ -19,7 +18,7 @@ from csilab.phy.storage import require_disk
 from csilab.runs.config import Config
 from csilab.runs.folder import output_folder, sweep_folder
 from csilab.training.data import ChannelData, InOrder
-from csilab.training.progress import counted, say
+from csilab.training.progress import say
 
 
 def _inputs(data: ChannelData) -> tuple[InOrder, NDArray[np.int64], int]:
@@ -58,7 +57,6 @@ def _holds_estimates(path: Path) -> bool:
         return set(archive.namelist()) - {"bits.npy"} == {"estimate.npy"}
 
 
-@torch.no_grad()
 def write_estimates(path: Path, link: FeedbackLink, data: ChannelData) -> None:
     """Write `estimate` as `[sample, layer, antenna, subband]`, and `bits` if reports have a size.
 
@@ -70,8 +68,7 @@ def write_estimates(path: Path, link: FeedbackLink, data: ChannelData) -> None:
     shapes: dict[str, Any] = {"estimate": ((count, *shape), np.complex64)}
     with tempfile.TemporaryFile(dir=path.parent) as spool:
         spool.truncate(count * size)
-        for number, batch in enumerate(counted(batches, len(places), "Writing estimates")):
-            _, report, estimate = link(batch)
+        for number, (_, report, estimate, *_) in enumerate(batches.map(link, "Writing estimates")):
             rows = places[number * step : (number + 1) * step]
             gaps = np.flatnonzero(np.diff(rows) != 1) + 1
             runs = np.split(estimate.numpy(force=True).astype(np.complex64), gaps)

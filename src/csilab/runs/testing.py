@@ -22,8 +22,7 @@ from csilab.runs.jobs import METRICS, SAMPLES, Job, Row, Samples
 from csilab.runs.table import show_result
 from csilab.runs.tracking import Tracker
 from csilab.training.data import InOrder
-from csilab.training.parallel import map_batches
-from csilab.training.progress import counted, say
+from csilab.training.progress import say
 
 PERFECT = "perfect"
 
@@ -36,11 +35,9 @@ def _scores(methods: list[Method], batch: Batch) -> Iterator[tuple[str, dict[str
         key = (link.selector, link.codebook)
         outcome = link(batch, selections.get(key))
         selections[key] = outcome.selection
-        scores = scorer(outcome.estimate, outcome.selection.ports, link.codebook.coherent)
-        bits = outcome.report.bits
-        yield name, scores if bits is None else scores | {"bits": bits.float()}
+        yield name, scorer(outcome)
     antennas = Antennas(first.system.antennas, batch.downlink.device)
-    yield PERFECT, scorer(scorer.layers, antennas, coherent=False)
+    yield PERFECT, scorer.of_estimate(scorer.layers, antennas)
 
 
 @torch.no_grad()
@@ -49,12 +46,11 @@ def score(methods: list[Method], batches: InOrder) -> dict[str, Samples]:
     # Filled in place: small arrays kept from each batch would pin the freed memory around them.
     stores: dict[str, Samples] = defaultdict(dict)
     filled: dict[tuple[str, str], int] = defaultdict(int)
-    mapped = map_batches if batches.device.type == "cpu" else map
     if batches.device.type == "cpu" and methods[0].link.selector.has_prior:
         # A covariance is far larger than its channel, and a whole batch would overflow the cache.
-        batches = batches.in_quarters()
+        batches = batches.divided(8)
     total = len(batches.samples)
-    for scored in mapped(lambda b: list(_scores(methods, b)), counted(batches, total, "Scoring")):
+    for scored in batches.map(lambda batch: list(_scores(methods, batch)), "Scoring"):
         for name, scores in scored:
             for metric, values in scores.items():
                 if metric not in stores[name]:

@@ -64,7 +64,7 @@ class Paired(Strongest):
     """The paper's rule on the mean power of the two polarizations, with the same ports in both."""
 
     def scores(self, uplink: Uplink) -> GridPower:
-        return super().scores(uplink).mean(2, keepdim=True)
+        return self.basis.grid_power(unit_power(uplink.channel), paired=True)
 
 
 class _MeanPower(Strongest):
@@ -80,7 +80,7 @@ class _MeanPower(Strongest):
         for batch in batches:
             total += self.basis.grid_power(unit_power(batch.downlink)).sum(0)
             count += len(batch.downlink)
-        self.mean.copy_(total / count)
+        self.mean.copy_(total.clamp(min=0) / count)
 
     def arrays(self) -> dict[str, Tensor]:
         return {"mean_power": self.mean}
@@ -100,5 +100,5 @@ class Wiener(_MeanPower):
 
     def scores(self, uplink: Uplink) -> GridPower:
         channel, noise_share = normalized(uplink)
-        observed = self.basis.grid_power(channel).mean(2, keepdim=True)
-        return wiener_power(observed, self.mean.mean(1, keepdim=True), noise_share)
+        observed = self.basis.grid_power(channel, paired=True)
+        return wiener_power(observed, self.mean.mean(0, keepdim=True), noise_share)

@@ -1,14 +1,14 @@
 """From a score for each DFT port to a rotation and a set of ports."""
 
-import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
 from csilab.phy.dft import DftBasis, GridPower, Rotation
-from csilab.phy.linalg import divide, mean_power, per_sample
+from csilab.phy.linalg import divide, mean_power, own_rows, per_sample
 from csilab.phy.ports import DftPorts
 from csilab.phy.records import PortRequest, Uplink
+from csilab.selectors.largest import best_candidate, top_indices
 
 
 def normalized(uplink: Uplink) -> Uplink:
@@ -24,41 +24,27 @@ def wiener_power(observed: Tensor, mean: Tensor, noise_share: Float[Tensor, " sa
     `observed` is |y|² of a normalized uplink, and `mean` is that of channels of unit power.
     """
     noise = per_sample(noise_share.clamp(max=0.99), observed)
-    prior = mean * (1 - noise)
-    gain = prior / (prior + noise).clamp(min=torch.finfo(prior.dtype).tiny)
-    return gain * torch.addcmul(noise, gain, observed)
-
-
-def _top_sum(values: Tensor, count: int) -> Tensor:
-    if values.is_cpu:
-        # NumPy's vectorized sort is many times faster than torch.topk on the CPU.
-        return torch.from_numpy(np.sort(values.numpy())[..., -count:]).sum(-1)
-    return values.topk(count, sorted=False).values.sum(-1)
-
-
-def _top_indices(values: Tensor, count: int) -> Tensor:
-    if values.is_cpu:
-        return torch.from_numpy(np.argsort(values.detach().neg().numpy())[..., :count])
-    return values.topk(count).indices
+    gain = mean / (mean + (noise / (1 - noise)).clamp(min=torch.finfo(mean.dtype).tiny))
+    return torch.addcmul(noise, gain, observed).mul_(gain)
 
 
 def _pools(scores: Tensor, request: PortRequest) -> tuple[Tensor, int]:
-    """The pools that ports are drawn from, on the last axis, and how many each one gives."""
-    if request.equal_halves and scores.shape[-2] == 2:
+    """The pools that ports are drawn from, in the place of polarizations, and each one's count."""
+    if request.equal_halves and scores.shape[1] == 2:
         return scores, request.count // 2
-    return scores.flatten(-2)[..., None, :], request.count
+    return scores.flatten(1, 2)[:, None], request.count
 
 
 def _each_copy(basis: DftBasis, scores: GridPower, request: PortRequest) -> tuple[int, PortRequest]:
     """How many polarizations one score stands for, and the request that each one fills."""
-    copies = basis.system.polarizations // scores.shape[2]
+    copies = basis.system.polarizations // scores.shape[1]
     return copies, request._replace(count=-(-request.count // copies))
 
 
 def best_rotation(basis: DftBasis, scores: GridPower, request: PortRequest) -> Rotation:
     """The rotation whose best ports hold the most."""
     _, each = _each_copy(basis, scores, request)
-    return _top_sum(*_pools(scores, each)).sum(-1).argmax(1)
+    return best_candidate(*_pools(scores, each))
 
 
 def best_indices(
@@ -67,7 +53,7 @@ def best_indices(
     """The best ports of one rotation, the best first; with equal halves, within each half."""
     pools, count = _pools(scores, request)
     offsets = torch.arange(pools.shape[1], device=pools.device)[:, None] * pools.shape[2]
-    return (_top_indices(pools, count) + offsets).flatten(1)
+    return (top_indices(pools, count) + offsets).flatten(1)
 
 
 def best_ports(
@@ -80,8 +66,9 @@ def best_ports(
     """
     copies, each = _each_copy(basis, scores, request)
     rotation = best_rotation(basis, scores, request)
-    indices = best_indices(scores[torch.arange(len(scores), device=scores.device), rotation], each)
-    indices = torch.cat([indices + copy * scores.shape[3] for copy in range(copies)], 1)
-    order = torch.arange(basis.system.antennas * basis.system.subbands, device=indices.device)
-    order = order.view(basis.system.polarizations, basis.system.elements, -1).mT.flatten()
-    return DftPorts(basis, order[indices[:, : request.count]], rotation, shared)
+    rows = torch.arange(scores.shape[1] * scores.shape[2], device=scores.device) * scores.shape[3]
+    chosen = own_rows(scores.flatten(1, 3), rows + rotation[:, None])
+    chosen = chosen.unflatten(1, scores.shape[1:3]).mT.flatten(2)
+    indices = best_indices(chosen, each)
+    indices = torch.cat([indices + copy * chosen.shape[2] for copy in range(copies)], 1)
+    return DftPorts(basis, indices[:, : request.count], rotation, shared)

@@ -3,25 +3,29 @@
 import copy
 import gc
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 from numpy.typing import NDArray
 
-from csilab.channels.base import Samples, Simulator, Source, Split, Stored
+from csilab.channels.base import Samples, Simulator, Source, Split, Stored, gathered
 from csilab.errors import InputError, check_integer
 from csilab.phy.air import Air, Batch
 from csilab.phy.noise import FixedNoise, FreshNoise
+from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.storage import require_memory
 from csilab.training.cache import CachedSamples
+from csilab.training.progress import counted
 
+T = TypeVar("T")
 CPU = torch.device("cpu")
-CHUNK_ELEMENTS = {"cpu": 2**17, "cuda": 2**21}
+CHUNK_ELEMENTS = {"cpu": 2**18, "cuda": 2**21}
 """Channel elements scored at once: what fits a CPU's cache, or keeps a GPU busy."""
 
 
@@ -78,22 +82,33 @@ class InOrder:
         self.batch_size = max(drops, 1) * system.users
 
     def __len__(self) -> int:
-        return math.ceil(len(self.samples) / self.batch_size)
+        return len(self._starts())
 
-    def in_quarters(self) -> "InOrder":
-        """The same samples and noise, in batches of about a quarter of the size."""
+    def divided(self, parts: int) -> "InOrder":
+        """The same samples and noise, with each batch in about `parts` smaller ones."""
         smaller, users = copy.copy(self), self.air.system.users
-        smaller.batch_size = max(self.batch_size // (4 * users), 1) * users
+        smaller.batch_size = max(self.batch_size // (parts * users), 1) * users
         return smaller
 
-    def pairs(self) -> Iterator[tuple[int, Pair]]:
-        for start in range(0, len(self.samples), self.batch_size):
+    def pairs(self) -> Iterator[Pair]:
+        for start in self._starts():
             rows = np.arange(start, min(start + self.batch_size, len(self.samples)))
-            yield start, _moved(self.samples.read(rows), self.device)
+            yield _moved(self.samples.read(rows), self.device)
 
     def __iter__(self) -> Iterator[Batch]:
-        for start, pair in self.pairs():
-            yield self.air.sound(pair, self.noise._replace(start=start), self.training)
+        return map(self._sounded, self._starts(), self.pairs())
+
+    def map(self, function: Callable[[Batch], T], description: str = "") -> Iterator[T]:
+        """`function` of each batch, in order, with no gradients and under a progress bar."""
+        pairs = counted(self.pairs(), len(self.samples), description)
+        read = zip(self._starts(), pairs, strict=True)
+        return map_batches(lambda each: function(self._sounded(*each)), read, self.device)
+
+    def _starts(self) -> range:
+        return range(0, len(self.samples), self.batch_size)
+
+    def _sounded(self, start: int, pair: Pair) -> Batch:
+        return self.air.sound(pair, self.noise._replace(start=start), self.training)
 
 
 class Shuffled:
@@ -168,11 +183,7 @@ class ChannelData(pl.LightningDataModule):
         if self._resident is None:
             train = self.batches(Split.TRAIN)
             shape = (1 + self.source.has_uplink, len(train.samples), *self.air.system.sample_shape)
-            links = torch.empty(shape, dtype=torch.complex64, device=self.device)
-            for start, pair in train.pairs():
-                for link, values in zip(links, pair, strict=False):
-                    link[start : start + len(pair.downlink)] = values
-            self._resident = Pair(*links)
+            self._resident = gathered(train.pairs(), shape, self.device)
         return self._resident
 
     def train_dataloader(self) -> Shuffled:
@@ -181,9 +192,6 @@ class ChannelData(pl.LightningDataModule):
 
     def val_dataloader(self) -> InOrder:
         return self.batches(Split.VALIDATION)
-
-    def test_dataloader(self) -> InOrder:
-        return self.batches(Split.TEST)
 
     def setup(self, stage: str) -> None:
         if self.trainer and self.trainer.world_size > 1:

@@ -84,13 +84,13 @@ class ReconstructorStage(PartStage):
     def scores(self, batch: Batch) -> dict[str, Tensor]:
         evidence, downlink = self._example(batch)
         loss, estimate = self.learner.loss(evidence, downlink)
-        scores = Scorer(batch)(estimate, evidence.selection.ports, coherent=False)
+        scores = Scorer(batch).of_estimate(estimate, evidence.selection.ports)
         kept = {name: scores[name] for name in ("sum_rate", "sgcs") if name in scores}
         return kept | {"loss": loss.expand(len(downlink))}
 
     def _example(self, batch: Batch) -> tuple[Evidence, Channel]:
         with torch.no_grad():
-            return self.link.feed_back(batch)[1], batch.downlink
+            return self.link.evidence(batch), batch.downlink
 
     def _loss_and_estimate(self, batch: Batch) -> tuple[Tensor, Estimate]:
         return self.learner.loss(*self._example(batch))

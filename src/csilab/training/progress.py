@@ -1,18 +1,14 @@
 """Progress bars for long work."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich import get_console
 from rich.progress import MofNCompleteColumn, Progress
 
-from csilab.phy.air import Batch
 from csilab.phy.records import Pair
 
-Chunk = TypeVar("Chunk", Pair, Batch)
 
-
-def counted(chunks: Iterable[Chunk], total: int, description: str) -> Iterator[Chunk]:
+def counted(chunks: Iterable[Pair], total: int, description: str) -> Iterator[Pair]:
     """Pass `chunks` on under a bar that counts their samples. A log file gets no bar."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, transient=True, disable=not get_console().is_terminal) as progress:

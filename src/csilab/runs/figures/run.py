@@ -19,7 +19,7 @@ RANGE_DB = 35
 @torch.no_grad()
 def _ports(link: FeedbackLink, batch: Batch) -> Figure:
     """The first user's angle-delay maps, with the chosen ports ringed where they are DFT ports."""
-    selection, _, estimate = link(batch)
+    selection, _, estimate, *_ = link(batch)
     ports = selection.ports
     if isinstance(ports, DftPorts):
         basis, rotation = ports.basis, ports.rotation[:1]

@@ -1,5 +1,6 @@
 """Covariance selectors with no network: the baselines of the learned one."""
 
+import math
 from collections.abc import Iterable
 
 import torch
@@ -9,7 +10,7 @@ from csilab.errors import check_number
 from csilab.phy.air import Batch
 from csilab.phy.dft import axis_grid
 from csilab.phy.linalg import unit_power
-from csilab.phy.records import Channel, Uplink
+from csilab.phy.records import Uplink
 from csilab.phy.system import System
 from csilab.selectors.covariance.base import CovarianceSelector
 from csilab.selectors.covariance.frame import RealFrame, lag_features
@@ -95,13 +96,13 @@ class PeriodogramCovariance(CovarianceSelector):
         )
         self.register_buffer("space_features", torch.kron(across, up), persistent=False)
         self.register_buffer("delay_features", delay, persistent=False)
-        self.register_buffer("mean", torch.ones(delay.shape[1], len(self.frame.fine_space)))
+        self.register_buffer("mean", torch.ones(delay.shape[1], math.prod(self.frame.fine_shape)))
 
     def fit(self, batches: Iterable[Batch]) -> None:
         super().fit(batches)
         total, count = torch.zeros_like(self.mean), 0
         for batch in batches:
-            total += self._periodogram(unit_power(batch.downlink)).sum(0)
+            total += self.frame.periodogram(unit_power(batch.downlink)).sum(0)
             count += len(batch.downlink)
         self.mean.copy_(total / count)
 
@@ -110,11 +111,8 @@ class PeriodogramCovariance(CovarianceSelector):
 
     def covariance(self, uplink: Uplink) -> Covariance:
         channel, noise_share = normalized(uplink)
-        spectrum = wiener_power(self._periodogram(channel), self.mean, noise_share) + FLOOR
+        spectrum = wiener_power(self.frame.periodogram(channel), self.mean, noise_share) + FLOOR
         lags = (spectrum**self.sharpness @ self.space_features.T).mT @ self.delay_features.T
         matrix = self.frame.matrix(lags / lags[:, :1, :1], FLOOR)
         state = stokes(channel, self.system.polarizations) / 2
         return Covariance(self.frame, matrix, matrix.new_zeros(len(matrix), 2), state)
-
-    def _periodogram(self, channel: Channel) -> Tensor:
-        return self.frame.periodogram(channel, self.mean.new_zeros(1, 2)).mean(1)

@@ -26,10 +26,10 @@ def dft_ports(
         ((part @ by_delay).unflatten(2, (elements, subbands)) * part[..., None]).sum(2)
         for part in (beams.real, beams.imag)
     )
-    powers = (real + imag).unflatten(1, (-1, elements)).mT.flatten(2)
+    powers = (real + imag).unflatten(1, (-1, elements)).movedim(3, 1).contiguous()
     values, vectors = covariance.polarization()
     shares = (values[..., None] * power(vectors)).sum(1)
-    scores = powers[:, :, None] * shares[:, None, :, None]
+    scores = powers[:, None] * shares[:, :, None, None, None]
     ports = best_ports(basis, scores, request, shared)
     identity = torch.eye(request.count, dtype=torch.complex64, device=scores.device)
     lifted = covariance.apply(ports.expand(identity[None, :, :, None].expand(samples, -1, -1, -1)))

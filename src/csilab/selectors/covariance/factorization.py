@@ -1,11 +1,23 @@
 """Factorizations of many small real matrices at once."""
 
+from collections.abc import Callable
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from csilab.phy.linalg import own_rows
+
 POWER_STEPS = 2
 SMALL = 16
+BLOCKS = 4
+
+
+def _eliminated(matrix: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
+    """L's columns below the corner whose L⁻¹ is `first`, and that corner's Schur complement."""
+    size = first.shape[-1]
+    below = matrix[:, size:, :size] @ first.mT
+    return below, torch.baddbmm(matrix[:, size:, size:], below, below.mT, alpha=-1)
 
 
 def inverse_cholesky(matrix: Tensor, out: Tensor | None = None) -> Tensor:
@@ -18,11 +30,27 @@ def inverse_cholesky(matrix: Tensor, out: Tensor | None = None) -> Tensor:
         return out.copy_(torch.linalg.solve_triangular(factor, identity, upper=False))
     top, bottom = slice(size // 2), slice(size // 2, None)
     first = inverse_cholesky(matrix[:, top, top], out[:, top, top])
-    below = matrix[:, bottom, top] @ first.mT
-    rest = torch.baddbmm(matrix[:, bottom, bottom], below, below.mT, alpha=-1)
+    below, rest = _eliminated(matrix, first)
     second = inverse_cholesky(rest, out[:, bottom, bottom])
     out[:, bottom, top] = (second @ (below @ first)).neg_()
     return out
+
+
+def solver(matrix: Tensor, blocks: int = BLOCKS) -> Callable[[Tensor], Tensor]:
+    """rows ↦ rows·matrix⁻¹, by block substitution. Only the diagonal blocks of L are inverted."""
+    size = max(matrix.shape[-1] // blocks, SMALL)
+    first = inverse_cholesky(matrix[:, :size, :size])
+    if size >= matrix.shape[-1]:
+        return lambda rows: rows @ first.mT @ first
+    below, rest = _eliminated(matrix, first)
+    solve_rest = solver(rest, blocks - 1)
+
+    def solve(rows: Tensor) -> Tensor:
+        white = rows[..., :size] @ first.mT
+        tail = solve_rest(rows[..., size:] - white @ below.mT)
+        return torch.cat([(white - tail @ below) @ first, tail], -1)
+
+    return solve
 
 
 def leading(matrix: Tensor, count: int) -> tuple[Tensor, Float[Tensor, "sample mode size"]]:
@@ -32,7 +60,7 @@ def leading(matrix: Tensor, count: int) -> tuple[Tensor, Float[Tensor, "sample m
     """
     size = matrix.shape[-1]
     strongest = matrix.diagonal(dim1=1, dim2=2).topk(count).indices
-    rows = matrix.gather(1, strongest[..., None].expand(-1, -1, size))
+    rows = own_rows(matrix, strongest)
     for _ in range(POWER_STEPS):
         # In float64, since the Gram matrix squares a condition number of up to 1e5.
         precise = rows.double()

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from csilab.errors import InputError
 from csilab.phy.dft import axis_grid, centered_dft, from_middle
-from csilab.phy.linalg import divide, phasor, power
+from csilab.phy.linalg import divide, phasor
+from csilab.phy.products import linear, linear_power, real_form
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 
@@ -70,21 +71,20 @@ class RealFrame(nn.Module):
             len(axis_grid(n, oversampling)) for n in (system.horizontal, system.vertical)
         ]
         across, up, subbands = system.horizontal, system.vertical, system.subbands
+        fine = torch.kron(centered_dft(across, oversampling), centered_dft(up, oversampling))
         tables = {
             "space": torch.kron(centered_dft(across), centered_dft(up)),
             "delay": centered_dft(subbands),
-            "fine_space": torch.kron(
-                centered_dft(across, oversampling), centered_dft(up, oversampling)
-            ),
+            "fine_space": real_form(fine),
             "fine_delay": centered_dft(subbands, oversampling),
             "positions": torch.cartesian_prod(from_middle(across), from_middle(up)),
-            "space_lags": torch.kron(_lag_matrices(across), _lag_matrices(up)).flatten(1),
-            "delay_lags": _lag_matrices(subbands).flatten(1),
+            "space_lags": torch.kron(_lag_matrices(across), _lag_matrices(up)).flatten(1).T,
+            "delay_lags": _lag_matrices(subbands).flatten(1).T,
             "lags_of_block": torch.linalg.pinv(_lag_matrices(subbands).flatten(1)),
         }
         for name, table in tables.items():
             single = table.to(torch.complex64 if table.is_complex() else torch.float32)
-            self.register_buffer(name, single, persistent=False)
+            self.register_buffer(name, single.contiguous(), persistent=False)
 
     def shift(self, center: Center) -> Complex[Tensor, "#sample element"]:
         """The phases that move `center` to zero."""
@@ -94,9 +94,9 @@ class RealFrame(nn.Module):
         """The transform across the array, as a matrix for each sample."""
         return self.space * self.shift(center)[:, None]
 
-    def _centered(self, channel: Channel, center: Center) -> Tensor:
+    def _centered(self, channel: Channel, center: Center | None) -> Tensor:
         rows = channel.reshape(len(channel), -1, self.system.elements, self.system.subbands)
-        return rows * self.shift(center)[:, None, :, None]
+        return rows if center is None else rows * self.shift(center)[:, None, :, None]
 
     def forward(self, channel: Channel, center: Center) -> Complex[Tensor, "sample row size"]:
         """Each UE antenna's and polarization's coefficients."""
@@ -113,11 +113,11 @@ class RealFrame(nn.Module):
         return ((subbands.mT @ self.space.conj()) * self.shift(-center)[:, None, None]).mT
 
     def periodogram(
-        self, channel: Channel, center: Center
-    ) -> Float[Tensor, "sample row delay beam"]:
-        """Each row's power on the oversampled grid. At twice, that holds all of its lags."""
+        self, channel: Channel, center: Center | None = None
+    ) -> Float[Tensor, "sample delay beam"]:
+        """The rows' mean power on the oversampled grid. At twice, that holds all of its lags."""
         delays = self._centered(channel, center) @ self.fine_delay.T
-        return power(delays.mT.contiguous() @ self.fine_space.T)
+        return linear_power(delays.mT, self.fine_space).mean(1)
 
     def peak(self, powers: Float[Tensor, "sample beam"]) -> Center:
         """Where powers on the oversampled beams peak, by a parabola through their logarithms."""
@@ -135,14 +135,12 @@ class RealFrame(nn.Module):
         """The covariance that has these moments, with white noise of power `floor` added."""
         white = lags.new_zeros(lags.shape[1:])
         white[:1, :1] += 1
-        return self.from_blocks(((lags + floor * white).mT.contiguous() @ self.space_lags).mT)
+        return self.from_blocks(linear((lags + floor * white).mT, self.space_lags).mT)
 
     def from_blocks(
         self, lags: Float[Tensor, "#sample beam_pair delay_lag"]
     ) -> Float[Tensor, "#sample size size"]:
         """The covariance that has these delay moments between each pair of beams."""
         elements, subbands = self.system.elements, self.system.subbands
-        blocks = (lags.contiguous() @ self.delay_lags).view(
-            -1, elements, elements, subbands, subbands
-        )
+        blocks = linear(lags, self.delay_lags).view(-1, elements, elements, subbands, subbands)
         return blocks.transpose(2, 3).reshape(-1, self.size, self.size)

@@ -70,7 +70,10 @@ class LearnedCovariance(CovarianceSelector):
         cells = torch.cartesian_prod(delays, across).T.contiguous()
         self.register_buffer("delay_cells", cells[0], persistent=False)
         self.register_buffer("horizontal_cells", cells[1], persistent=False)
-        beams, outputs = len(self.frame.fine_space), len(across) * BUMP_VALUES + CONTEXT_OUTPUTS
+        beams, outputs = (
+            math.prod(self.frame.fine_shape),
+            len(across) * BUMP_VALUES + CONTEXT_OUTPUTS,
+        )
         inputs = (beams + CONTEXT_INPUTS, 3 * beams + CONTEXT_INPUTS + outputs)[:passes]
         self.passes = nn.ModuleList(
             RingNetwork(len(delays), size, outputs, width, depth if size == inputs[-1] else 1)
@@ -106,12 +109,10 @@ class LearnedCovariance(CovarianceSelector):
 
     def _center(self, channel: Channel) -> Center:
         """The strongest beam. Squared powers favor a few strong delays over noise on all."""
-        origin = channel.real.new_zeros(1, 2)
-        powers = self.frame.periodogram(channel, origin).mean(1)
-        return self.frame.peak(powers.square().sum(1))
+        return self.frame.peak(self.frame.periodogram(channel).square().sum(1))
 
     def _spectrum(self, channel: Channel, center: Center) -> Float[Tensor, "sample delay beam"]:
-        return (self.frame.periodogram(channel, center).mean(1) + 0.02).log() / 2
+        return (self.frame.periodogram(channel, center) + 0.02).log() / 2
 
     def _features(self, channel: Channel, center: Center) -> Float[Tensor, "sample delay feature"]:
         spectrum, state = (

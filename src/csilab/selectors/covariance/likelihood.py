@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.selectors.covariance.factorization import inverse_cholesky
+from csilab.selectors.covariance.factorization import inverse_cholesky, solver
 from csilab.selectors.covariance.model import Stokes
 
 
@@ -33,15 +33,14 @@ class _Solve(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, rows: Tensor) -> Tensor:
-        whitener = inverse_cholesky(matrix)
-        solved = rows @ whitener.mT @ whitener
-        ctx.save_for_backward(whitener, solved)
+        ctx.solve = solver(matrix)
+        solved = ctx.solve(rows)
+        ctx.save_for_backward(solved)
         return solved
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        whitener, solved = ctx.saved_tensors
-        return (-gradient @ whitener.mT @ whitener).mT @ solved, None
+        return ctx.solve(-gradient).mT @ ctx.saved_tensors[0], None
 
 
 def solve(matrix: Float[Tensor, "sample size size"], coefficients: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Complex, Float
 from torch import Tensor
 
-from csilab.phy.linalg import mean_power, phasor, unit_power
+from csilab.phy.linalg import mean_power, own_rows, phasor, unit_power
 from csilab.phy.records import Channel, Estimate
 from csilab.selectors.covariance.factorization import leading
 from csilab.selectors.covariance.frame import Center, RealFrame
@@ -43,11 +43,11 @@ def real_product(rows: Complex[Tensor, "sample row n"], matrix: Tensor) -> Tenso
 
 
 def mean_along(
-    vectors: Float[Tensor, "sample *mode size"], spatial: Float[Tensor, "sample beam beam"]
-) -> Float[Tensor, "sample *mode"]:
-    """vᵀ(S ⊗ I)v for each vector v, for a matrix S across beams."""
-    grid = vectors.unflatten(-1, (spatial.shape[-1], -1)).mT.flatten(1, -2)
-    return ((grid @ spatial) * grid).view(vectors.shape).sum(-1)
+    vectors: Float[Tensor, "sample *mode size"], *spatials: Float[Tensor, "sample beam beam"]
+) -> list[Float[Tensor, "sample *mode"]]:
+    """vᵀ(S ⊗ I)v for each vector v, for each of the matrices S across beams."""
+    grid = vectors.unflatten(-1, (spatials[0].shape[-1], -1)).mT.flatten(1, -2)
+    return [(grid @ each.contiguous()).mul_(grid).view(vectors.shape).sum(-1) for each in spatials]
 
 
 class Covariance(NamedTuple):
@@ -116,15 +116,17 @@ class Covariance(NamedTuple):
         worths = values = shares[..., None] * values
         if self.exposure is not None:
             space, spatial = self.frame.shifted_space(self.center), self.spatial()
-            own = mean_along(vectors, spatial / spatial.diagonal(0, 1, 2).sum(1)[:, None, None])
-            others = mean_along(vectors, (space @ self.exposure @ space.mH).real)
+            own, others = mean_along(
+                vectors,
+                spatial / spatial.diagonal(0, 1, 2).sum(1)[:, None, None],
+                (space @ self.exposure @ space.mH).real,
+            )
             worths = (
                 values * others * (1 - own * shares[..., None] / shares.shape[1]).clamp(min=0.02)
             )
         worths, order = worths.flatten(1).topk(count)
-        sample = torch.arange(len(order), device=order.device)[:, None]
-        within = vectors.flatten(1, 2)[sample, order % (vectors.shape[1] * vectors.shape[2])]
-        between = states[sample, order // values.shape[2]]
+        within = own_rows(vectors.flatten(1, 2), order % (vectors.shape[1] * vectors.shape[2]))
+        between = own_rows(states, order // values.shape[2])
         return Modes(values.flatten(1).gather(1, order), worths, between, within)
 
     def depth(self, count: int) -> int:

@@ -79,7 +79,7 @@ def reference_ports(covariance: Covariance, request: PortRequest, shared: bool) 
 
     # The UE ranks ports by their power summed over subbands, which takes in every delay.
     shares, states = covariance.polarization()
-    heard = mean_along(modes.within, spatial) * (
+    heard = mean_along(modes.within, spatial)[0] * (
         power(modes.between @ states.mH) * shares[:, None]
     ).sum(2)
     noise, error = mode_noise(request, system, shared), request.relative_error or 0.02

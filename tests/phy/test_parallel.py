@@ -3,7 +3,9 @@ import time
 import pytest
 import torch
 
-from csilab.training.parallel import map_batches
+from csilab.phy.parallel import map_batches
+
+CPU = torch.device("cpu")
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def test_results_keep_their_order_and_few_batches_are_in_flight(three_threads):
         time.sleep(0.02 * (number < 2))
         return number, torch.is_grad_enabled()
 
-    results = map_batches(slow_at_first, (drawn.append(n) or n for n in range(50)))
+    results = map_batches(slow_at_first, (drawn.append(n) or n for n in range(50)), CPU)
     assert next(results) == (0, False) and len(drawn) <= 7
     assert list(results) == [(number, False) for number in range(1, 50)]
     assert torch.get_num_threads() == 3
@@ -29,5 +31,5 @@ def test_results_keep_their_order_and_few_batches_are_in_flight(three_threads):
 
 def test_an_error_reaches_the_caller_and_the_threads_come_back(three_threads):
     with pytest.raises(ZeroDivisionError):
-        list(map_batches(lambda number: 1 / number, [1, 0, 2]))
+        list(map_batches(lambda number: 1 / number, [1, 0, 2], CPU))
     assert torch.get_num_threads() == 3
