@@ -109,6 +109,18 @@ def test_inspect_offers_overrides_that_load_a_troubled_file(command, score):
     assert score(*right, *ANTENNAS, "codebook=dft", "snr.downlink_db=10")["rate"] > 0
 
 
+@pytest.mark.parametrize("name", ["inspect", "evaluate"])
+def test_each_hint_for_a_file_with_no_uplink_works(command, name):
+    np.save("H.npy", noise(50, 1, 32, 8))
+    file = ["channel=file", "channel.path=H.npy"]
+    _, advice = command(name, *file)[1].split(": take ")
+    hints = re.findall(r"(selector=\w+(?: codebook=\w+)?)(?: in csilab-(\w+))?", advice)
+    assert len(hints) == 2
+    for keys, named in hints:
+        code, output, _ = command(named or "evaluate", *file, *keys.split(), "logger=csv")
+        assert code == 0, output
+
+
 def test_inspect_finds_the_system_that_a_file_was_written_for(command):
     command("simulate", "num_samples=5", "output=a.h5", "system.horizontal=8", "system.vertical=2")
     code, output, _ = command("inspect", "channel.path=a.h5")

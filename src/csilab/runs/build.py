@@ -25,6 +25,8 @@ from csilab.training.stage import derived_seed
 
 T = TypeVar("T")
 
+WITHOUT_UPLINK = "take selector=antennas codebook=dft, or selector=static in csilab-train"
+
 
 def construct(key: str, constructor: Callable[..., T], values: Config, /, **more: Any) -> T:
     """Call `constructor` with a group's values, and refuse a key that it does not have."""
@@ -148,7 +150,7 @@ def build_data(config: Config, link: FeedbackLink, device: torch.device) -> Chan
     if link.needs_uplink and not source.has_uplink:
         raise InputError(
             f"selector={choices['selector']} needs an uplink, and channel={choices['channel']} "
-            "has none: take selector=antennas or static"
+            f"has none: {WITHOUT_UPLINK}"
         )
     if not isinstance(config["cache"], str | int):
         raise InputError(f"cache={config['cache']} must name a folder")

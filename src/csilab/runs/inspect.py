@@ -23,7 +23,7 @@ from csilab.phy.dft import DftBasis
 from csilab.phy.linalg import power, unit_power
 from csilab.phy.storage import atomic
 from csilab.phy.system import System
-from csilab.runs.build import build_system, construct, target
+from csilab.runs.build import WITHOUT_UPLINK, build_system, construct, target
 from csilab.runs.config import Config, option, resolved
 from csilab.runs.folder import claim, tidy
 from csilab.runs.table import print_table
@@ -120,7 +120,7 @@ def _show_reading(source: ChannelFile, overrides: Overrides, config: Config) -> 
     for dataset in source.datasets:
         _show_samples(dataset)
     if not source.has_uplink:
-        say("  No uplink: take selector=antennas or static")
+        say(f"  No uplink: {WITHOUT_UPLINK}")
         for twin in first.twins[:3]:
             say(f"    or, if {twin} is the uplink, add {command_line({'channel.uplink': twin})}")
     if source.has_path_loss:
