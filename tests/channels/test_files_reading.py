@@ -103,15 +103,19 @@ def test_every_format_and_layout_gives_the_same_rows(tmp_path, streamed, name, o
     assert (pair.uplink, source.has_uplink, source.has_path_loss) == (None, False, False)
 
 
-def test_a_large_compressed_file_is_unpacked_once_and_the_copy_removed(
+def test_a_large_compressed_file_is_unpacked_once_into_a_file_with_no_name(
     tmp_path, streamed, monkeypatch
 ):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     source = ChannelFile(SYSTEM, save(tmp_path / "v73.mat", H=noise()))
     (tmp_path / "v73.mat").unlink()
     np.testing.assert_array_equal(read(source.whole()).downlink, noise())
-    del source
     assert not list(tmp_path.iterdir())
+
+
+def test_an_unpacked_file_can_be_sent_to_another_process(tmp_path, streamed):
+    sent = pickle.dumps(ChannelFile(SYSTEM, save(tmp_path / "v73.mat", H=noise())))
+    np.testing.assert_array_equal(read(pickle.loads(sent).whole()).downlink, noise())
 
 
 @pytest.mark.parametrize("name", FORMATS)

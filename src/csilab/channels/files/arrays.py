@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 import h5py
 import numpy as np
@@ -62,7 +62,7 @@ class Mapped:
     mapped afresh for each `MAPPED_BYTES` of it.
     """
 
-    path: Path
+    file: Path | IO[bytes]
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -70,7 +70,7 @@ class Mapped:
 
     def take(self, indices: NDArray[np.int64], axis: int) -> NDArray[Any]:
         if self.fortran_order:
-            flipped = Mapped(self.path, self.offset, self.shape[::-1], self.dtype)
+            flipped = Mapped(self.file, self.offset, self.shape[::-1], self.dtype)
             return flipped.take(indices, len(self.shape) - 1 - axis).T
         before, length, after = self.shape[:axis], self.shape[axis], self.shape[axis + 1 :]
         outer, inner = math.prod(before), math.prod(after)
@@ -78,12 +78,11 @@ class Mapped:
         window = max(1, MAPPED_BYTES // (inner * self.dtype.itemsize))
         slab = max(1, window // length)
         cuts = [0, *(np.flatnonzero(np.diff(indices // window)) + 1), len(indices)]
-        with self.path.open("rb") as file:
-            for top in range(0, outer, slab):
-                for start, stop in pairwise(cuts):
-                    view = np.memmap(file, self.dtype, "r", self.offset, (outer, length, inner))
-                    part = view[top : top + slab][_at(indices[start:stop], 1)]
-                    taken[top : top + slab, start:stop] = part
+        for top in range(0, outer, slab):
+            for start, stop in pairwise(cuts):
+                view = np.memmap(self.file, self.dtype, "r", self.offset, (outer, length, inner))
+                part = view[top : top + slab][_at(indices[start:stop], 1)]
+                taken[top : top + slab, start:stop] = part
         return taken.reshape(*before, len(indices), *after)
 
 

@@ -1,11 +1,11 @@
 """One pass over an array's samples, a block at a time, that finds what is wrong with them."""
 
 import math
-import os
 import tempfile
 import weakref
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,10 @@ class Survey:
     """All the channels, if they are few enough to keep."""
     unpacked: Mapped | None = None
     """Or a temporary copy of them, if the file is compressed and so slow to read at random."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # The copy has no name to pass on, so each process of a distributed run unpacks its own.
+        return (survey, (self.reader,)) if self.unpacked else super().__reduce_ex__(protocol)
 
     def read(self, rows: NDArray[np.int64]) -> NDArray[np.complex64]:
         """Any rows, in any order."""
@@ -98,10 +102,10 @@ def survey(reader: Reader) -> Survey:
         found.held = np.empty((count, *shape), np.complex64)
     elif reader.packed:
         require_disk(Path(tempfile.gettempdir()), size, f"unpacking {reader.label} in TMPDIR")
-        handle, name = tempfile.mkstemp(prefix="csilab-unpacked-")
-        os.close(handle)
-        found.unpacked = Mapped(Path(name), 0, (count, *shape), np.dtype(np.complex64))
-        weakref.finalize(found, Path(name).unlink, missing_ok=True)
+        # A file with no name, which not even a killed job leaves behind.
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        found.unpacked = Mapped(copy, 0, (count, *shape), np.dtype(np.complex64))
+        weakref.finalize(found, copy.close)
     weights = np.random.default_rng(0).integers(1 << 64, size=2 * math.prod(shape), dtype=np.uint64)
     for start in range(0, count, reader.block):
         rows = np.arange(start, min(start + reader.block, count))
@@ -126,6 +130,6 @@ def survey(reader: Reader) -> Survey:
         if found.held is not None:
             found.held[rows] = channels
         elif found.unpacked:
-            with found.unpacked.path.open("ab") as file:
-                file.write(channels.data)
+            copy.write(channels.data)
+            copy.flush()
     return found
