@@ -22,6 +22,7 @@ from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.phy.system import System
 from csilab.runs.figures import fig2, fig3, fig4, payload
+from csilab.runs.figures.overview import overview
 from csilab.runs.figures.style import plain
 from csilab.runs.jobs import Job
 from csilab.runs.reporting import formats, tables
@@ -211,6 +212,17 @@ def test_fig2_and_fig4_draw_each_settings_curve(job):
     assert [line.get_label() for line in left.lines] == ["w = 0.01", "No shortcut (off the scale)"]
     gains = [container.lines[0].get_xdata()[0] for container in right.containers]
     assert gains == pytest.approx([5, -50])
+
+
+def test_selectors_that_are_judged_differently_get_a_panel_each(job):
+    jobs = [job(0, 8.0), job(1, 8.0, {"choices.selector": "covariance"})]
+    (jobs[1].folder / "curves.csv").write_text("stage,epoch,val_loss\nselector,0,1\nselector,1,-1")
+    figure = overview(settings(jobs))["curves_selector"]
+    assert {axes.get_ylabel(): list(axes.lines[0].get_ydata()) for axes in figure.axes} == {
+        "Port power, validation": [0, 0.2, 0.4],
+        "Loss, validation": [1, -1],
+    }
+    assert len(figure.legends[0].texts) == 2
 
 
 def test_the_payload_figure_shows_every_point_and_joins_the_best(job):

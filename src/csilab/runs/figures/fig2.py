@@ -50,5 +50,5 @@ def _figure(settings: list[Setting]) -> Figure:
     ]
     dots(right, [*links, *baselines], settings)
     right.set_xlabel("Port power, test")
-    legend(figure, left, settings, columns=4)
+    legend(figure, settings, columns=4)
     return figure

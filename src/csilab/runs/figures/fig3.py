@@ -38,5 +38,5 @@ def _figure(settings: list[Setting]) -> Figure:
         points = {snr: of_method(setting, method, "sum_rate") for snr, setting in by_snr.items()}
         line(axes, points, settings, name, linestyle="-" if place < 2 else "--", **look(place))
     axes.set(xlabel="Uplink SNR (dB)", ylabel="Sum rate (bit/s/Hz)", xticks=sorted(by_snr))
-    legend(figure, axes, settings, columns=3)
+    legend(figure, settings, columns=3)
     return figure

@@ -52,7 +52,7 @@ def _figure(settings: list[Setting]) -> Figure:
     right.axvline(0, color="0.4", linewidth=0.8)
     right.set_xlabel("Gain in sum rate (%), test")
     _zoom(figure, settings)
-    legend(figure, left, settings, columns=3)
+    legend(figure, settings, columns=3)
     return figure
 
 

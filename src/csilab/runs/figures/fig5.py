@@ -45,5 +45,5 @@ def _figure(settings: list[Setting]) -> Figure:
         line(axes, series[name], settings, name, linestyle=style, **look(place))
     counts = sorted({count for points in series.values() for count in points})
     axes.set(xlabel="Ports, P", ylabel="Sum rate (bit/s/Hz)", xticks=counts)
-    legend(figure, axes, settings, columns=3)
+    legend(figure, settings, columns=3)
     return figure

@@ -77,7 +77,7 @@ def _scores(settings: list[Setting]) -> Figure:
         dots(axes, [(name, of_method(s, m, metric), p) for name, s, m, p in shown], settings)
         axes.set_xlabel(AXIS_LABELS[metric])
         axes.tick_params(labelleft=axes is row[0])
-    legend(figure, row[0], settings)
+    legend(figure, settings)
     return figure
 
 
@@ -107,22 +107,27 @@ def _against(settings: list[Setting], key: str, metrics: tuple[str, ...]) -> Fig
         axes.set(xlabel=plain(key), ylabel=AXIS_LABELS[metric])
         if min(values) > 0 and max(values) >= 30 * min(values):
             axes.set_xscale("log")
-    legend(figure, row[0], settings, columns)
+    legend(figure, settings, columns)
     return figure
 
 
 def _curves(settings: list[Setting], stage: str, metrics: tuple[str, ...]) -> Figure | None:
-    last = [(s, points[-1]) for s in settings if (points := s.jobs[0].curves(stage))]
-    trained = [(setting, point) for setting, point in last if "epoch" in point]
-    metric = next((m for m in metrics if all(f"val_{m}" in p for _, p in trained)), None)
-    if not trained or metric is None:
+    """One panel for each metric, since a CNN is judged by port power and a covariance by loss."""
+    trained = []
+    for setting in settings:
+        names = {name for point in setting.jobs[0].curves(stage) for name in point}
+        if metric := next((m for m in metrics if {"epoch", f"val_{m}"} <= names), None):
+            trained.append((setting, metric))
+    if not trained:
         return None
+    shown = list(dict.fromkeys(metric for _, metric in trained))
     columns, height = _legend_size([setting.label for setting, _ in trained], 6)
-    figure, (axes,) = panels(6, height=3.2 + height)
-    for place, (setting, _) in enumerate(trained):
+    figure, row = panels(*[6 / len(shown)] * len(shown), height=3.2 + height)
+    for place, (setting, metric) in enumerate(trained):
+        axes = row[shown.index(metric)]
         curve(axes, setting, stage, f"val_{metric}", setting.label, place)
-    axes.set_ylabel(f"{AXIS_LABELS[metric]}, validation")
-    legend(figure, axes, settings, columns)
+        axes.set_ylabel(f"{AXIS_LABELS[metric]}, validation")
+    legend(figure, settings, columns)
     return figure
 
 

@@ -61,5 +61,5 @@ def _figure(settings: list[Setting]) -> Figure:
                     line(axes, {bits: mean}, settings, "", **look(place))
             line(axes, front, settings, name, **look(place))
         axes.set(xlabel="Mean payload (bits)", ylabel=AXIS_LABELS[metric])
-    legend(figure, row[0], settings, columns=3)
+    legend(figure, settings, columns=3)
     return figure

@@ -51,13 +51,19 @@ def half_width(mean: Mean, settings: Iterable[Setting]) -> float:
     return (mean.over_seeds if seeded else mean.over_samples) or 0.0
 
 
-def legend(figure: Figure, axes: Axes, settings: Sequence[Setting], columns: int = 2) -> None:
-    """The legend of one panel below the figure, headed by what its intervals are."""
+def legend(figure: Figure, settings: Sequence[Setting], columns: int = 2) -> None:
+    """Each label of the panels once, below the figure, headed by what the intervals are."""
+    handles = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
     fewest, most = (extreme(len(s.jobs) for s in settings) for extreme in (min, max))
     seeds = f"{most}" if fewest == most else f"{fewest} to {most}"
     title = f"Mean and 95 % interval over {seeds} seeds, on one test set"
     figure.legend(
-        *axes.get_legend_handles_labels(),
+        list(handles.values()),
+        list(handles),
         loc="outside lower center",
         ncols=columns,
         title=title if most > 1 else "One seed; a bar is a 95 % interval over test samples",
