@@ -214,6 +214,14 @@ def test_fig2_and_fig4_draw_each_settings_curve(job):
     assert gains == pytest.approx([5, -50])
 
 
+@pytest.mark.parametrize("strong", ["wiener+type2+none", "antennas+rel16+none"])
+def test_scores_against_a_number_show_the_strongest_baselines(job, strong):
+    jobs = [job(db, 12.0, {"snr.db": db}) for db in (0, 5)]
+    for each in jobs:
+        each.rows.append(each.rows[0] | {"method": strong, "sum_rate": 16.0})
+    assert drawn(overview(settings(jobs))["scores"].axes[1])[strong] == [[0, 16], [5, 16]]
+
+
 def test_selectors_that_are_judged_differently_get_a_panel_each(job):
     jobs = [job(0, 8.0), job(1, 8.0, {"choices.selector": "covariance"})]
     (jobs[1].folder / "curves.csv").write_text("stage,epoch,val_loss\nselector,0,1\nselector,1,-1")

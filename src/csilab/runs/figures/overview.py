@@ -29,7 +29,13 @@ STAGES = {
 }
 """The validation metrics to draw for each stage; the first that it has."""
 
-BASELINES = ("strongest+type2+none", "paired+type2+none", "antennas+dft+none")
+BASELINES = (
+    "strongest+type2+none",
+    "paired+type2+none",
+    "wiener+type2+none",
+    "antennas+rel16+none",
+    "antennas+dft+none",
+)
 MOST_CURVES = 40
 
 
