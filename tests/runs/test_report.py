@@ -111,6 +111,12 @@ def test_a_file_that_changed_under_its_path_is_another_setting(job):
     assert len({setting.label for setting in settings(jobs)}) == 2
 
 
+def test_a_baseline_names_the_values_that_share_its_result(job):
+    jobs = [job(count, 12.0, {"ports.count": count}, min(count, 32)) for count in (16, 32, 48, 64)]
+    rows = [row for row in parsed(tables.results(settings(jobs))) if row["method"] == BASELINE]
+    assert [row["ports.count"] for row in rows] == ["16", "32 / 48 / 64"]
+
+
 def test_users_percentiles(job):
     row = parsed(tables.users(settings([job(0, 10.0), job(1, 20.0, {"seed": 1})])))[0]
     levels = [float(row[f"user_rate_p{level}"]) for level in (5, 50, 95)]

@@ -10,6 +10,7 @@ from csilab.runs.reporting.settings import TRAINED, Setting, described, label, v
 from csilab.runs.table import COLUMNS
 
 PERCENTILES = (5, 50, 95)
+LISTED_VALUES = 3
 METHOD, SEEDS = Column("method", "Method"), Column("seeds", "Seeds", "d")
 
 
@@ -59,10 +60,11 @@ def results(settings: list[Setting]) -> Table:
 
 
 def _common(key: str, group: list[Setting], settings: list[Setting]) -> str:
-    values = {setting.values[key] for setting in group}
-    if len(values) == 1:
-        return values.pop()
-    return "any" if values == {setting.values[key] for setting in settings} else "several"
+    """The values of a key under which a baseline has one result."""
+    values = dict.fromkeys(setting.values[key] for setting in group)
+    if len(values) > 1 and values.keys() == {setting.values[key] for setting in settings}:
+        return "any"
+    return " / ".join(values) if len(values) <= LISTED_VALUES else "several"
 
 
 def user_metric(settings: list[Setting]) -> str:
