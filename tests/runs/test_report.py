@@ -166,6 +166,11 @@ def test_the_command_writes_every_format_and_keeps_text_as_text(job, tmp_path, m
     assert {"costs.tex", "users.csv", "scores.pdf", "users.png", "report.md"} <= written.keys()
 
 
+def test_a_files_name_compiles_and_prints_as_it_is():
+    table = formats.Table("", [formats.Column("a", "a")], [["e\u0301---−5dB.mat"]])
+    assert "\né-{}-{}-$-$5dB.mat " in formats.as_latex(table)
+
+
 def test_negative_numbers_and_labels_survive():
     table = formats.Table(
         "", [formats.Column("a", "a"), formats.Column("b", "b", ".1f")], [["-5", Mean(-2)]]

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from typing import NamedTuple
 
 import rich.table
@@ -31,6 +32,7 @@ LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     # After the \\ that ends a row, LaTeX would read these as its options.
     "[": "{[}",
     "*": "{*}",
+    "−": "$-$",
     "±": r"$\pm$",
     "†": r"$^\dagger$",
     "÷": r"$\div$",
@@ -135,7 +137,10 @@ def as_markdown(table: Table) -> str:
 def _latex_text(text: str) -> str:
     if text.startswith("-") and NUMBER.match(text):
         return "$-$" + _latex_text(text[1:])
-    return "".join(LATEX.get(c, c) for c in _one_line(text))
+    # macOS stores an accent apart from its letter, which pdfLaTeX refuses.
+    escaped = "".join(LATEX.get(c, c) for c in unicodedata.normalize("NFC", _one_line(text)))
+    # Two hyphens would become a dash.
+    return re.sub("-(?=-)", "-{}", escaped)
 
 
 def as_latex(table: Table) -> str:
