@@ -96,4 +96,4 @@ def test_it_says_what_is_missing(csilab, trained, tiny, monkeypatch):
     plain = csilab("train", "selector=paired", *tiny)
     assert csilab("export", f"run={plain.folder}").refused("no network and no table")
     monkeypatch.setattr(export, "find_spec", lambda name: None)
-    assert csilab("export", f"run={trained.folder}").refused(".[onnx]")
+    assert csilab("export", f"run={trained.folder}").refused("pip install onnx onnxscript")

@@ -36,7 +36,7 @@ def run(cfg: DictConfig) -> None:
     if not networks and not tables:
         raise InputError(f"run={config['run']} has no network and no table to export")
     if networks and not (find_spec("onnx") and find_spec("onnxscript")):
-        raise InputError("networks are exported with the onnx extra: pip install -e '.[onnx]'")
+        raise InputError("networks need the onnx extra: pip install onnx onnxscript")
     with claim(config) as folder:
         for name, network in networks.items():
             write_onnx(folder / f"{name}.onnx", network)
