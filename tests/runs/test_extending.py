@@ -39,6 +39,21 @@ def test_the_guides_command_sweeps_a_selector_from_outside(tmp_path, monkeypatch
     assert "| 0.5 | selector | shrunk |" in Path("sweep/report/costs.md").read_text()
 
 
+def test_a_key_that_the_yaml_lacks_is_named(csilab, tmp_path, monkeypatch):
+    (tmp_path / "selector").mkdir()
+    (tmp_path / "selector/short.yaml").write_text("_target_: shrunk.Shrunk")
+    monkeypatch.syspath_prepend(DOCS / "examples")
+    result = csilab("train", f"--config-dir={tmp_path}", "selector=short")
+    assert result.refused("selector.weight is not set")
+
+
+def test_a_broken_yaml_beside_the_users_parts_is_named(csilab, trained, tmp_path):
+    (tmp_path / "selector").mkdir()
+    (tmp_path / "selector/draft.yaml").write_text("weight: [")
+    result = csilab("evaluate", f"--config-dir={tmp_path}", f"run={trained.folder}")
+    assert result.refused("draft.yaml is not valid YAML")
+
+
 def test_the_python_example_scores_a_link(capsys):
     runpy.run_path(DOCS / "examples" / "api.py")
     bits, sgcs = re.fullmatch(r"(\d+) bits, SGCS (\S+)\n", capsys.readouterr().out).groups()

@@ -36,6 +36,10 @@ def construct(key: str, constructor: Callable[..., T], values: Config, /, **more
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         for name in values.keys() - parameters.keys():
             refuse_unknown(f"{key}.{name}", values[name], parameters)
+    for name, parameter in parameters.items():
+        starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.default is parameter.empty and not starred and name not in values | more:
+            raise InputError(f"{key}.{name} is not set, and has no default")
     for name in values.keys() & parameters.keys():
         default = parameters[name].default
         if isinstance(default, tuple) and not _nested_like(values[name], default):

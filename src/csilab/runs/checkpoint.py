@@ -114,5 +114,12 @@ def known_targets(group: str) -> list[Any]:
     if group not in (*ROLES, "channel", "loss"):
         return []
     files = [file for folder in search_path() for file in (folder / group).glob("*.yaml")]
-    options = [yaml.safe_load(file.read_text(encoding="utf-8")) or {} for file in files]
-    return [option.get("_target_") for option in options]
+    return [_named_target(file) for file in files]
+
+
+def _named_target(file: Path) -> Any:
+    try:
+        option = yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {str(error).splitlines()[0]}") from None
+    return option.get("_target_") if isinstance(option, dict) else None
