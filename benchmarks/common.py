@@ -41,10 +41,6 @@ def peak_memory_gb(code):
     return int(done.stdout.split()[-1]) * 1024 / 1e9
 
 
-def table(rows):
-    header = [Row("Work", "csilab", "Beside", "Ratio"), Row(*["---"] * 4)]
-    return "\n".join("| " + " | ".join(row) + " |" for row in [*header, *rows])
-
-
-def show(rows):
-    print(table(rows))
+def show(rows, header=("Work", "csilab", "Beside", "Ratio")):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(row) + " |")

@@ -1,6 +1,8 @@
 """The commands' Hydra entry points. Torch is imported only once a job starts."""
 
 import ctypes
+import functools
+import gc
 import re
 import signal
 import sys
@@ -26,10 +28,21 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
+@functools.cache
+def _load(command: str) -> Any:
+    """Searching the libraries' million objects for garbage would take a third of the start-up."""
+    gc.disable()
+    try:
+        return import_module(f"csilab.runs.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(command: str, cfg: DictConfig) -> Any:
     keep_freed_memory()
     try:
-        return import_module(f"csilab.runs.{command}").run(cfg)
+        return _load(command).run(cfg)
     except (InputError, *BAD_PATHS) as error:
         message = f"error: {error}"
     except Exception as error:

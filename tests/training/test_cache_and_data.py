@@ -15,7 +15,8 @@ from csilab.runs.baselines import Method
 from csilab.runs.testing import score
 from csilab.training import data as data_module
 from csilab.training.cache import CachedSamples
-from csilab.training.data import CPU, ChannelData, Shuffled, Sizes
+from csilab.training.data import CPU, ChannelData, Sizes
+from csilab.training.loaders import Loaders, Shuffled
 
 SYSTEM = System(horizontal=2, vertical=2, subbands=4, users=3)
 SOURCE = UrbanMacro(SYSTEM)
@@ -126,8 +127,8 @@ def test_splits_and_seeds_never_overlap(tmp_path):
 def test_noise_is_fresh_in_training_and_fixed_otherwise(tmp_path):
     data = ChannelData(SOURCE, Air(SYSTEM, Snr(5, -20, -20)), Sizes(30, 30, 30), tmp_path)
     for loader, fixed, snr in (
-        (data.train_dataloader, False, 0.01),
-        (data.val_dataloader, True, 0.01),
+        (Loaders(data, 256).train_dataloader, False, 0.01),
+        (Loaders(data, 256).val_dataloader, True, 0.01),
         (lambda: data.batches(Split.TEST), True, 10**0.5),
     ):
         first, second = (next(iter(loader())) for _ in range(2))

@@ -13,6 +13,8 @@ from csilab.phy.linalg import divide, power
 
 CHANNELS = (32, 64, 128, 256, 256)
 STRIDES = ((1, 1), (2, 1), (2, 2), (2, 2), (2, 2))
+CACHED_PIXELS = 2**15
+"""Input pixels whose feature maps stay in a CPU's cache."""
 
 
 def peak_normalized(
@@ -54,4 +56,10 @@ class Cnn(RealNetwork):
         self.head = nn.Linear(channels[-1], outputs)
 
     def compute(self, x: Float[Tensor, "sample 2 beam delay"]) -> Float[Tensor, "sample output"]:
+        if self.training or not x.is_cpu or torch.compiler.is_exporting():
+            return self._outputs(x)
+        step = max(CACHED_PIXELS // (x.shape[2] * x.shape[3]), 1)
+        return torch.cat([self._outputs(part) for part in x.split(step)])
+
+    def _outputs(self, x: Tensor) -> Tensor:
         return self.head(self.blocks(x).mean((2, 3)))

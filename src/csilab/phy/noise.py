@@ -1,6 +1,7 @@
 """Complex Gaussian noise that is fresh for training, or fixed to each sample for scoring."""
 
 import math
+import zlib
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
@@ -10,6 +11,12 @@ from torch import Tensor
 
 BLOCK = 128
 STEPS = 2**24
+
+
+def derived_seed(seed: int, name: str, *numbers: int) -> int:
+    """A seed for one purpose, which does not depend on what ran before it."""
+    key = np.random.SeedSequence([seed, zlib.crc32(name.encode()), *numbers])
+    return int(key.generate_state(1)[0])
 
 
 class Stream(IntEnum):

@@ -15,13 +15,13 @@ from csilab.errors import InputError, check_integer
 from csilab.link import ROLES, FeedbackLink, check_port_count
 from csilab.networks.precision import use_full_float32
 from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.noise import derived_seed
 from csilab.phy.storage import require_memory
 from csilab.phy.system import System
 from csilab.runs.config import Config, refuse_unknown
 from csilab.training.data import ChannelData, Sizes
 from csilab.training.progress import say
 from csilab.training.schedule import Hardware
-from csilab.training.stage import derived_seed
 
 T = TypeVar("T")
 

@@ -13,7 +13,6 @@ from csilab.runs.build import build_data, build_hardware, build_link
 from csilab.runs.config import Config, resolved, typed_keys
 from csilab.runs.estimates import estimates_path, write_estimates
 from csilab.runs.folder import claim, sweep_folder, tidy
-from csilab.runs.stages import learn, plan
 from csilab.runs.stored import overridden, restore
 from csilab.runs.testing import already_finished, conclude
 from csilab.runs.tracking import check_logger, track
@@ -35,9 +34,13 @@ def run(cfg: DictConfig) -> None:
     data = build_data(config, link.to(device), device)
     source, notes = data.source, list[str]()
     config["source"] = source.identity()
-    if not stored:
+    stages = []
+    if not stored and any(part.learns for part in link.parts.values()):
         _check_needs_no_training(config, link, data)
-    stages = [] if stored else plan(config, link, data, hardware)
+        # Lightning takes longer to import than most evaluations take to run.
+        from csilab.runs.stages import learn, plan
+
+        stages = plan(config, link, data, hardware)
 
     in_splits = not isinstance(source, Stored)
     if stored and not in_splits and _trained_on(stored.config, config):
@@ -57,10 +60,11 @@ def run(cfg: DictConfig) -> None:
         if already_finished(folder, estimates):
             return
         with track(config, folder, "evaluate") as tracker:
+            if stages:
+                notes += learn(config, stages, data, sweep_folder() or folder, tracker.curve)
             if stored:
                 fitted = still_fitting(stored.baselines, stored.config, config)
             else:
-                notes += learn(config, stages, data, sweep_folder() or folder, tracker.curve)
                 fitted = fit_baselines(config, link, data) if in_splits else {}
             if estimates:
                 write_estimates(estimates, link, data)

@@ -15,8 +15,7 @@ from csilab.runs.config import Config
 from csilab.runs.folder import sweep_folder
 from csilab.runs.jobs import CHECKPOINT, CURVES
 from csilab.runs.sweep import swept_values
-from csilab.training.progress import say
-from csilab.training.stage import Record
+from csilab.training.progress import Record, say
 
 RUN_ID = "wandb-id.txt"
 

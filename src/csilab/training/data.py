@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
 from numpy.typing import NDArray
 
 from csilab.channels.base import Samples, Simulator, Source, Split, Stored, gathered
 from csilab.errors import InputError, check_integer
 from csilab.phy.air import Air, Batch
-from csilab.phy.noise import FixedNoise, FreshNoise
+from csilab.phy.noise import FixedNoise
 from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.storage import require_memory
@@ -58,10 +57,6 @@ class Prefix:
 
     def read(self, rows: NDArray[np.int64]) -> Pair:
         return self.samples.read(rows)
-
-
-def _each(pair: Pair, index: slice | torch.Tensor) -> Pair:
-    return Pair(pair.downlink[index], None if pair.uplink is None else pair.uplink[index])
 
 
 def _moved(pair: Pair, device: torch.device) -> Pair:
@@ -111,35 +106,14 @@ class InOrder:
         return self.air.sound(pair, self.noise._replace(start=start), self.training)
 
 
-class Shuffled:
-    """One process's share of a fresh order in each epoch, with fresh noise in each batch."""
-
-    def __init__(self, pair: Pair, air: Air, batch_size: int, rank: int, processes: int) -> None:
-        self.pair, self.air, self.rank, self.processes = pair, air, rank, processes
-        self.batch_size = max(1, min(batch_size, len(pair.downlink)) // processes)
-        self.seed = 0
-
-    def __len__(self) -> int:
-        return len(self.pair.downlink) // (self.batch_size * self.processes)
-
-    def __iter__(self) -> Iterator[Batch]:
-        downlink = self.pair.downlink
-        order = torch.randperm(len(downlink), generator=torch.Generator().manual_seed(self.seed))
-        steps = order[: len(self) * self.processes * self.batch_size].to(downlink.device)
-        for rows in steps.view(len(self), self.processes, -1)[:, self.rank]:
-            yield self.air.sound(_each(self.pair, rows), FreshNoise(), training=True)
-
-
-class ChannelData(pl.LightningDataModule):
+class ChannelData:
     """The three splits of a source. They never overlap, and each is made when first used."""
 
     def __init__(
         self, source: Source, air: Air, sizes: Sizes, cache: Path, device: torch.device = CPU
     ) -> None:
-        super().__init__()
         self.source, self.air, self.sizes, self.cache = source, air, sizes, cache
         self.device = device
-        self.batch_size = 256
         self._resident: Pair | None = None
 
     def samples(self, split: Split, limit: int | None = None) -> Samples:
@@ -185,23 +159,6 @@ class ChannelData(pl.LightningDataModule):
             shape = (1 + self.source.has_uplink, len(train.samples), *self.air.system.sample_shape)
             self._resident = gathered(train.pairs(), shape, self.device)
         return self._resident
-
-    def train_dataloader(self) -> Shuffled:
-        place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        return Shuffled(self.resident(), self.air, self.batch_size, *place)
-
-    def val_dataloader(self) -> InOrder:
-        return self.batches(Split.VALIDATION)
-
-    def setup(self, stage: str) -> None:
-        if self.trainer and self.trainer.world_size > 1:
-            self.device = self.trainer.strategy.root_device
-
-    def transfer_batch_to_device(
-        self, batch: Batch, device: torch.device, dataloader_idx: int
-    ) -> Batch:
-        """Batches are made on the device."""
-        return batch
 
     def __getstate__(self) -> dict[str, object]:
         # Each process of a distributed run loads the split onto its own device.

@@ -14,12 +14,14 @@ from rich import get_console
 from rich.progress import Progress
 
 from csilab.channels.base import Split
+from csilab.phy.noise import derived_seed
 from csilab.phy.records import FitLog
 from csilab.phy.storage import atomic
 from csilab.training.data import ChannelData
+from csilab.training.loaders import Loaders
 from csilab.training.modules import PartStage, SumRateStage
-from csilab.training.progress import say
-from csilab.training.stage import Record, Stage, derived_seed
+from csilab.training.progress import Record, say
+from csilab.training.stage import Stage
 
 Listener = Callable[[str, Record], None]
 """Gets a stage's name and each point of its curves."""
@@ -106,13 +108,12 @@ def _descend(stage: Stage, data: ChannelData, path: Path, listener: Listener) ->
     stage.restore(path)
     if not stage.history:
         with torch.no_grad():
-            stage.conclude_epoch([stage.scores(b) for b in data.val_dataloader()], {})
+            stage.conclude_epoch([stage.scores(b) for b in data.batches(Split.VALIDATION)], {})
     elif len(stage.history) > 1:
         say(f"{stage.name}: {len(stage.history) - 1} epochs are already trained")
     for record in stage.history:
         listener(stage.name, record)
     if stage.epochs_left:
-        data.batch_size = stage.schedule.batch_size
         alone, known = stage.hardware.devices == 1, len(stage.history)
         _train(stage, data, listener if alone else None)
         if not alone:
@@ -142,5 +143,4 @@ def _train(stage: Stage, data: ChannelData, listener: Listener | None) -> None:
             use_distributed_sampler=False,
             inference_mode=False,
         )
-        trainer.fit(stage, datamodule=data)
-    data.trainer = None
+        trainer.fit(stage, datamodule=Loaders(data, stage.schedule.batch_size))

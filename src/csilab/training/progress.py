@@ -7,6 +7,9 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from csilab.phy.records import Pair
 
+Record = dict[str, float]
+"""One point of a stage's curves."""
+
 
 def counted(chunks: Iterable[Pair], total: int, description: str) -> Iterator[Pair]:
     """Pass `chunks` on under a bar that counts their samples. A log file gets no bar."""

@@ -2,7 +2,6 @@
 
 import copy
 import time
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,19 +15,13 @@ from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.networks.precision import has_fast_bfloat16, set_mixed, use_full_float32
 from csilab.phy.air import Batch
+from csilab.phy.noise import derived_seed
 from csilab.phy.part import Part
 from csilab.phy.storage import atomic
 from csilab.training.graphs import GraphedStep
 from csilab.training.muon import Muon
+from csilab.training.progress import Record
 from csilab.training.schedule import Hardware, Schedule
-
-Record = dict[str, float]
-
-
-def derived_seed(seed: int, name: str, *numbers: int) -> int:
-    """A seed for one purpose, which does not depend on what ran before it."""
-    key = np.random.SeedSequence([seed, zlib.crc32(name.encode()), *numbers])
-    return int(key.generate_state(1)[0])
 
 
 class Stage(pl.LightningModule):
