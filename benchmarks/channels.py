@@ -9,20 +9,14 @@ from sionna.phy.channel import cir_to_ofdm_channel, gen_single_sector_topology
 from sionna.phy.channel.tr38901 import PanelArray, UMa
 
 from csilab.channels.urban import UrbanMacro
+from csilab.cli import keep_freed_memory
 from csilab.phy.system import System
 
 PAIRS = {"cpu": 10_240, "cuda": 102_400}
 SIONNA_BATCHES = {"cpu": (16, 32, 64, 128, 256, 512), "cuda": (1024, 4096, 16_384)}
-SIZES = {
-    "8 antennas": {"vertical": 1},
-    "64 antennas": {"horizontal": 8},
-    "128 antennas": {"horizontal": 16},
-    "26 subbands": {"subbands": 26},
-    "52 subbands": {"subbands": 52},
-    "4 UE antennas": {"ue_antennas": 4},
-}
 IN_MEMORY = """
 from csilab.channels.urban import UrbanMacro
+from csilab.cli import keep_freed_memory
 from csilab.phy.system import System
 UrbanMacro(System()).sample(102_400)
 """
@@ -67,6 +61,7 @@ def pair_rate(system, count, device):
 
 
 def measure() -> list[Row]:
+    keep_freed_memory()
     rows, system = [], System()
     for device in ["cpu", *["cuda:0"] * torch.cuda.is_available()]:
         kind = torch.device(device).type
@@ -76,9 +71,6 @@ def measure() -> list[Row]:
         beside = f"Sionna at a batch of {batch:,}: {peer:,.0f} links/s"
         ours = f"{links:,.0f} links/s"
         rows.append(Row(f"UMa pairs, {name}", ours, beside, f"{math.floor(links / peer)} ×"))
-        for label, size in SIZES.items():
-            links = 2 * pair_rate(System(**size), PAIRS[kind] // 4, device)
-            rows.append(Row(f"UMa pairs, {name}, {label}", f"{links:,.0f} links/s"))
     rows.append(Row("102,400 UMa pairs held in memory", f"{peak_memory_gb(IN_MEMORY):.2f} GB peak"))
     return rows
 

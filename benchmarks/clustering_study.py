@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from common import show
 from matplotlib.figure import Figure
 
 from csilab.channels.base import Split
@@ -41,8 +42,7 @@ def linear(horizontal=32, polarizations=1, subbands=1, ue_antennas=1):
 
 
 def print_table(header, rows):
-    for row in header, ["---"] * len(header), *rows:
-        print("| " + " | ".join(f"{x:.3f}" if isinstance(x, float) else str(x) for x in row) + " |")
+    show([[f"{x:.3f}" if isinstance(x, float) else str(x) for x in row] for row in rows], header)
     print(flush=True)
 
 
@@ -183,6 +183,8 @@ def ports(snr_db=5.0):
 
 if __name__ == "__main__":
     studies = {study.__name__: study for study in (rays, files, drift, ports)}
+    if unknown := set(sys.argv[1:]) - set(studies):
+        sys.exit(f"{', '.join(unknown)}: the studies are {', '.join(studies)}")
     for name in sys.argv[1:] or studies:
         torch.manual_seed(0)
         studies[name]()

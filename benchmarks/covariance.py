@@ -47,10 +47,6 @@ def measure():
             rows.append(Row(work, f"{1 / ours:,.0f} users/s", peer, f"{dense / ours:.1f} ×"))
         latency = link_time(system, 20, 1, device)
         rows.append(Row(f"The covariance link for one user, {name}", f"{1e3 * latency:.1f} ms"))
-    for size in (System(2, 2), System(8, 8), System(subbands=52)):
-        seconds = link_time(size, 64, 32, "cpu")
-        work = f"The covariance link, {size.antennas} antennas × {size.subbands} subbands, CPU"
-        rows.append(Row(work, f"{1 / seconds:,.0f} users/s"))
     return rows
 
 

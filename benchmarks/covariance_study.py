@@ -1,10 +1,9 @@
 """The tables and the figure of docs/covariance.md.
 
-    python benchmarks/covariance_study.py FOLDER [PAIRS.npz]
-
-It trains each run that FOLDER lacks, and scores on fresh drops and on the file, if one is given.
+It trains each run that the folder lacks, and scores on fresh drops and on any file given.
 """
 
+import argparse
 import subprocess
 import sys
 from functools import cache
@@ -12,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from common import show
 from matplotlib.figure import Figure
-from type2 import InMemory
 
 from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
@@ -26,16 +25,19 @@ from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.runs import checkpoint
-from csilab.runs.baselines import Method, best_rel16
+from csilab.runs.baselines import best_rel16
 from csilab.runs.build import build, recipe
 from csilab.runs.config import option
 from csilab.runs.jobs import Job
-from csilab.runs.testing import PERFECT, score
+from csilab.runs.scoring import PERFECT, InMemory, score
 from csilab.selectors.classical import Paired, Strongest
 from csilab.training.data import CPU, InOrder
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDER, PATH = Path(sys.argv[1]), (sys.argv[2:] or [None])[0]
+PARSER = argparse.ArgumentParser(description=__doc__)
+PARSER.add_argument("folder", type=Path)
+PARSER.add_argument("file", nargs="?", help="an .npz of channel pairs")
+FOLDER, PATH = vars(PARSER.parse_args()).values()
 FRESH, SEED, ALPHA = 5_120, 2027, option("conditions", "hard")["regularization"]
 PAPER, WIDE = System(), System(horizontal=8, vertical=2, subbands=13)
 BEHIND_HEADLINE = f"init={FOLDER / 'headline'} training.selector.epochs=0"
@@ -86,7 +88,7 @@ def pairs(source):
 @cache
 def scored(link, source="fresh", snr=FIVE, conditions=IDEAL, row="link"):
     samples, air = InMemory(pairs(source)), Air(link.system, snr, conditions)
-    return score([Method("link", link)], InOrder(samples, air, 0, Split.FILE, CPU))[row]
+    return score({"link": link}, InOrder(samples, air, 0, Split.FILE, CPU), row == PERFECT)[row]
 
 
 @cache
@@ -114,9 +116,8 @@ def cells(link, *setting):
 
 
 def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |", flush=True)
-    print()
+    show(rows, header)
+    print(flush=True)
 
 
 def draw(groups):

@@ -1,9 +1,9 @@
-"""Time and memory of the commands at the default sample count and at ten times that."""
+"""Time and memory of the commands as the sample count grows."""
 
 import tempfile
 import time
 
-from common import Row, peak_memory_gb, show
+from common import peak_memory_gb, show
 
 ONE_EPOCH = ("reconstructor=none", "training.selector.epochs=1")
 JOBS = [
@@ -11,6 +11,7 @@ JOBS = [
     ("evaluate", "data.test_samples", 5_120, ()),
     ("train", "data.train_samples", 61_440, ONE_EPOCH),
 ]
+HEADER = ("Command", "N = 1,000", "The default N", "Ten times that", "N = 1,000,000")
 
 
 def cost(command, *overrides):
@@ -23,23 +24,21 @@ def cost(command, *overrides):
             f"os.environ |= dict(CSILAB_CACHE='cache', WANDB_MODE='offline')\n"
             f"sys.argv = {arguments!r}\ncli.{command}()"
         )
-        return time.perf_counter() - start, peak
+        return f"{time.perf_counter() - start:.1f} s, {peak:.2f} GB"
 
 
 def measure():
-    rows = []
-    for command, key, default, overrides in JOBS:
-        small, large = (cost(command, f"{key}={n}", *overrides) for n in (default, 10 * default))
-        rows.append(
-            Row(
-                f"`{' '.join((f'csilab-{command}', f'{key}={10 * default}', *overrides))}`",
-                "{:.0f} s, {:.2f} GB".format(*large),
-                "{:.0f} s, {:.2f} GB at a tenth of that".format(*small),
-                f"{large[0] / small[0]:.1f} × the time",
-            )
+    return [
+        (
+            f"`{' '.join((f'csilab-{command}', f'{key}=N', *overrides))}`",
+            *(
+                cost(command, f"{key}={n}", *overrides)
+                for n in (1000, default, 10 * default, 10**6)
+            ),
         )
-    return rows
+        for command, key, default, overrides in JOBS
+    ]
 
 
 if __name__ == "__main__":
-    show(measure())
+    show(measure(), HEADER)

@@ -28,8 +28,7 @@ from csilab.phy.air import Air
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.reconstructors.residual import Residual
-from csilab.runs.baselines import Method
-from csilab.runs.testing import score
+from csilab.runs.scoring import score
 from csilab.selectors.classical import Paired, PlainAntennas, Strongest, Wiener
 from csilab.selectors.cnn import CnnSelector
 from csilab.selectors.covariance.closed_form import PeriodogramCovariance
@@ -87,7 +86,7 @@ def simulating(name, system, folder):
 def scoring(name, system, folder):
     link, count = FeedbackLink(system, *LINKS[name](system)), samples(system, name)
     batches = data(system, count, folder).batches(Split.TEST)
-    return count / best_time(lambda: score([Method(name, link)], batches), 2)
+    return count / best_time(lambda: score({name: link}, batches), 2)
 
 
 def training(name, system, folder):

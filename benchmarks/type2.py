@@ -5,20 +5,15 @@ an independent implementation. It serves two polarizations and one UE antenna.
 """
 
 import numpy as np
-import torch
 from common import Row, best_time, show
 
-from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
 from csilab.cli import keep_freed_memory
 from csilab.codebooks.type2 import Type2
 from csilab.link import FeedbackLink
-from csilab.metrics.scoring import Scorer
-from csilab.phy.air import Air
-from csilab.phy.records import Pair
 from csilab.phy.system import System
+from csilab.runs.scoring import evaluate
 from csilab.selectors.classical import Strongest
-from csilab.training.data import CPU, InOrder
 
 OVERSAMPLING = 4
 SNR_DB = 5.0
@@ -118,31 +113,16 @@ def with_noise(uplinks, rng):
     return np.array(noisy)
 
 
-class InMemory:
-    def __init__(self, pair):
-        self.pair = pair
-
-    def __len__(self):
-        return len(self.pair.downlink)
-
-    def read(self, rows):
-        return Pair(*(link.index_select(0, torch.from_numpy(rows)) for link in self.pair))
-
-
 def compared(system, samples, looped):
-    """Both sides add the uplink's noise. Ours is the chunked path of `csilab-evaluate`."""
+    """Both sides add the uplink's noise. Ours is the path of `csilab-evaluate`."""
     pair = UrbanMacro(system).sample(samples)
     link = FeedbackLink(system, Strongest(system), Type2(system))
-    batches = InOrder(InMemory(pair), Air(system), 0, Split.TEST, CPU)
     downlinks, uplinks = (each[:looped].numpy() for each in pair)
-
-    def ours():
-        list(batches.map(lambda batch: Scorer(batch)(link(batch))))
 
     def peer():
         numpy_loop(downlinks, with_noise(uplinks, np.random.default_rng(0)), system)
 
-    fast, slow = samples / best_time(ours), looped / best_time(peer)
+    fast, slow = samples / best_time(lambda: evaluate(link, pair)), looped / best_time(peer)
     return Row(
         f"Type II with all metrics, {system.antennas} antennas × {system.subbands} subbands, "
         f"{samples:,} samples",

@@ -14,6 +14,11 @@ hydra:
   output_subdir: null
   help:
     header: "csilab-${hydra.job.name} takes Hydra overrides: group=option, group.key=value, and -m for a sweep."
+    template: |
+      ${hydra.help.header}
+
+      $APP_CONFIG_GROUPS
+      `--cfg job` prints every key with its value, and `--hydra-help` Hydra's own flags.
   job:
     chdir: false
   callbacks:

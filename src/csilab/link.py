@@ -80,8 +80,9 @@ class FeedbackLink(nn.Module):
         """All that the base station has once the report is in."""
         return self._feed_back(batch, self.select(batch))[0]
 
+    @torch.no_grad()
     def forward(self, batch: Batch, selection: Selection | None = None) -> Outcome:
-        """Run the link, on `selection` if its ports are already chosen."""
+        """Run the link, on `selection` if its ports are already chosen. Parts train by `loss`."""
         selection = selection or self.select(batch)
         evidence, report, port_channel = self._feed_back(batch, selection)
         estimate = self.reconstructor(evidence)

@@ -29,6 +29,12 @@ def test_results_keep_their_order_and_few_batches_are_in_flight(three_threads):
     assert torch.get_num_threads() == 3
 
 
+def test_the_first_batches_are_drawn_with_every_thread(three_threads):
+    threads = (torch.get_num_threads() for _ in range(4))
+    found = map_batches(lambda drawn: (drawn, torch.get_num_threads()), threads, CPU)
+    assert list(found) == [(3, 1), (3, 1), (1, 1), (1, 1)]
+
+
 def test_an_error_reaches_the_caller_and_the_threads_come_back(three_threads):
     with pytest.raises(ZeroDivisionError):
         list(map_batches(lambda number: 1 / number, [1, 0, 2], CPU))

@@ -9,7 +9,12 @@ import yaml
 from csilab.channels.base import Split
 from csilab.channels.deepmimo import DeepMimo
 from csilab.channels.files.source import ChannelFile
+from csilab.errors import InputError
+from csilab.phy.records import Pair
 from csilab.phy.system import System
+from csilab.runs.checkpoint import load
+from csilab.runs.scoring import evaluate
+from csilab.training.data import CHUNK_ELEMENTS
 
 
 def sgcs(estimate, downlink):
@@ -106,6 +111,31 @@ def test_a_sweep_over_a_run_goes_on_past_a_bad_job(csilab, trained):
 def test_a_method_whose_pilots_fill_the_band_has_no_rate(csilab, tiny):
     result = csilab("evaluate", *tiny, "ports.count=200", "conditions.pilot_overhead=true")
     assert result.link["sum_rate"] == 0 < result.rows["perfect"]["sum_rate"]
+
+
+def test_the_python_call_scores_as_the_command_does(csilab, trained, pairs_file, monkeypatch):
+    result = csilab(
+        "evaluate", f"run={trained.folder}", "channel=file", f"channel.path={pairs_file}"
+    )
+    monkeypatch.setitem(CHUNK_ELEMENTS, "cpu", 35 * 256)
+    with np.load(pairs_file) as file:
+        pair = Pair(file["downlink"].astype(complex), file["uplink"])
+    scores = evaluate(load(trained.folder), pair)
+    for metric in ("sgcs", "port_power", "sum_rate", "bits"):
+        np.testing.assert_allclose(scores[metric], result.samples(metric), rtol=1e-3)
+
+
+def test_the_python_call_refuses_other_channels(make_link, uma):
+    link, (downlink, uplink) = make_link(System(), "strongest"), uma(System(), 6)
+    for pair, cause in (
+        (Pair(downlink[:, 0], uplink), r"downlink is \[6, 32, 8\]"),
+        (Pair(downlink, uplink[:5]), r"uplink is \[5, 1, 32, 8\]"),
+        (Pair(downlink[:0]), "one or more"),
+        (Pair(downlink, uplink / 0), "uplink holds values that are not finite"),
+        (Pair(downlink), "needs an uplink"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            evaluate(link, pair)
 
 
 def test_estimates_stand_as_the_input_does(csilab, pairs_file, tmp_path):

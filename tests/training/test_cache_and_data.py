@@ -11,8 +11,7 @@ from csilab.channels.urban import UrbanMacro
 from csilab.errors import InputError
 from csilab.phy.air import Air, Snr
 from csilab.phy.system import System
-from csilab.runs.baselines import Method
-from csilab.runs.testing import score
+from csilab.runs.scoring import score
 from csilab.training import data as data_module
 from csilab.training.cache import CachedSamples
 from csilab.training.data import CPU, ChannelData, Sizes
@@ -155,7 +154,7 @@ def test_no_metric_depends_on_the_batch_size(tmp_path, monkeypatch, make_link):
     for elements, batches in ((2**17, 1), (32 * 20, 8), (32 * 139, 2)):
         monkeypatch.setitem(data_module.CHUNK_ELEMENTS, "cpu", elements)
         assert len(data.batches(Split.TEST)) == batches
-        results.append(score([Method("link", link)], data.batches(Split.TEST)))
+        results.append(score({"link": link}, data.batches(Split.TEST)))
     assert len(results[0]["link"]["sum_rate"]) == 46
     for result in results[1:]:
         torch.testing.assert_close(result, results[0], rtol=1e-4, atol=1e-5)

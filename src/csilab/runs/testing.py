@@ -1,72 +1,27 @@
-"""Scores every method on the same drops and the same noise, and writes what a run leaves."""
+"""Tests the link beside its baselines, and writes what a run leaves."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from csilab.link import FeedbackLink
-from csilab.metrics.scoring import Scorer, paired_ratio, summarize
-from csilab.phy.air import Batch
-from csilab.phy.ports import Antennas
-from csilab.phy.selection import Selection
+from csilab.metrics.scoring import paired_ratio, summarize
 from csilab.phy.storage import atomic
 from csilab.runs.baselines import Method
 from csilab.runs.figures.run import run_figures
 from csilab.runs.jobs import METRICS, SAMPLES, Job, Row, Samples
+from csilab.runs.scoring import score
 from csilab.runs.table import show_result
 from csilab.runs.tracking import Tracker
 from csilab.training.data import InOrder
 from csilab.training.progress import say
 
-PERFECT = "perfect"
-
-
-def _scores(methods: list[Method], batch: Batch) -> Iterator[tuple[str, dict[str, Tensor]]]:
-    first = methods[0].link
-    scorer = Scorer(batch, first.codebook.rank)
-    selections: dict[tuple[Any, ...], Selection] = {}
-    for name, link, _ in methods:
-        key = (link.selector, link.codebook)
-        outcome = link(batch, selections.get(key))
-        selections[key] = outcome.selection
-        yield name, scorer(outcome)
-    antennas = Antennas(first.system.antennas, batch.downlink.device)
-    yield PERFECT, scorer.of_estimate(scorer.layers, antennas)
-
-
-@torch.no_grad()
-def score(methods: list[Method], batches: InOrder) -> dict[str, Samples]:
-    """Each method's metrics for each sample, and those of perfect CSI."""
-    # Filled in place: small arrays kept from each batch would pin the freed memory around them.
-    stores: dict[str, Samples] = defaultdict(dict)
-    filled: dict[tuple[str, str], int] = defaultdict(int)
-    if batches.device.type == "cpu" and methods[0].link.selector.has_prior:
-        # A covariance is far larger than its channel, and a whole batch would overflow the cache.
-        batches = batches.divided(8)
-    total = len(batches.samples)
-    for scored in batches.map(lambda batch: list(_scores(methods, batch)), "Scoring"):
-        for name, scores in scored:
-            for metric, values in scores.items():
-                if metric not in stores[name]:
-                    stores[name][metric] = np.empty(total, np.float32)
-                start = filled[name, metric]
-                stores[name][metric][start : start + len(values)] = values.cpu().numpy()
-                filled[name, metric] += len(values)
-    return {
-        name: {metric: values[: filled[name, metric]] for metric, values in store.items()}
-        for name, store in stores.items()
-    }
-
 
 def objective(link: FeedbackLink, validation: InOrder) -> dict[str, Any]:
     """What a sweeper should maximize: the validation sum rate, or SGCS where there is no rate."""
-    samples = score([Method("link", link)], validation)["link"]
+    samples = score({"link": link}, validation)["link"]
     metric = "sum_rate" if "sum_rate" in samples else "sgcs"
     return {"metric": f"val_{metric}", "value": float(samples[metric].mean(dtype=np.float64))}
 
@@ -109,7 +64,7 @@ def conclude(
     extras: dict[str, Any],
 ) -> dict[str, Any]:
     """Test, draw, log and print. The metrics are written last, since they mark a finished job."""
-    samples = score(methods, batches)
+    samples = score({name: link for name, link, _ in methods}, batches, perfect=True)
     metrics = {"rows": _rows(methods, samples, batches), "samples": len(batches.samples)} | extras
     with atomic(folder / SAMPLES) as partial:
         arrays: Any = {f"{n}/{m}": v for n, each in samples.items() for m, v in each.items()}

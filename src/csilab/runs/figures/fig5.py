@@ -18,7 +18,9 @@ NAMES = {
     "strongest+type2+none": "Type II",
     "paired+type2+none": "Paired",
     "wiener+type2+none": "Wiener",
+    "antennas+rel16+none": "Rel-16, within the same bits",
 }
+OMITTED_BY_THE_PAPER = list(NAMES.values())[-3:]
 
 
 def draw(jobs: Sequence[Job]) -> dict[str, Figure]:
@@ -41,7 +43,7 @@ def _figure(settings: list[Setting]) -> Figure:
                 series[name][setting.rows()[0]["ports"]] = of_method(setting, method, "sum_rate")
     order = [*(name for name in NAMES.values() if name in series), *series]
     for place, name in enumerate(dict.fromkeys(order)):
-        style = "--" if name in ("Paired", "Wiener") else "-"
+        style = "--" if name in OMITTED_BY_THE_PAPER else "-"
         line(axes, series[name], settings, name, linestyle=style, **look(place))
     counts = sorted({count for points in series.values() for count in points})
     axes.set(xlabel="Ports, P", ylabel="Sum rate (bit/s/Hz)", xticks=counts)
