@@ -19,16 +19,23 @@ class Row(NamedTuple):
     ratio: str = ""
 
 
+def seconds(function):
+    start = time.perf_counter()
+    function()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def best_times(*functions, repeats=3):
+    """Each one's shortest time, after a call to warm up. They take turns, so that the machine's
+    other load meets them alike."""
+    rounds = [[seconds(function) for function in functions] for _ in range(repeats + 1)]
+    return [min(times) for times in zip(*rounds[1:], strict=True)]
+
+
 def best_time(function, repeats=3):
-    """The shortest of a few wall-clock times, in seconds, after one call to warm up."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        function()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
+    return best_times(function, repeats=repeats)[0]
 
 
 def peak_memory_gb(code):

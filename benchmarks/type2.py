@@ -5,7 +5,7 @@ an independent implementation. It serves two polarizations and one UE antenna.
 """
 
 import numpy as np
-from common import Row, best_time, show
+from common import Row, best_times, show
 
 from csilab.channels.urban import UrbanMacro
 from csilab.cli import keep_freed_memory
@@ -122,7 +122,8 @@ def compared(system, samples, looped):
     def peer():
         numpy_loop(downlinks, with_noise(uplinks, np.random.default_rng(0)), system)
 
-    fast, slow = samples / best_time(lambda: evaluate(link, pair)), looped / best_time(peer)
+    times = best_times(lambda: evaluate(link, pair), peer, repeats=10)
+    fast, slow = samples / times[0], looped / times[1]
     return Row(
         f"Type II with all metrics, {system.antennas} antennas × {system.subbands} subbands, "
         f"{samples:,} samples",
@@ -136,7 +137,8 @@ def measure():
     keep_freed_memory()
     return [
         compared(System(), 10_000, 500),
-        compared(System(horizontal=2, vertical=2), 1_000, 500),
+        compared(System(), 1_000, 500),
+        compared(System(horizontal=2, vertical=2), 10_000, 500),
         compared(System(horizontal=16, subbands=52), 500, 25),
     ]
 

@@ -18,13 +18,15 @@ from csilab.errors import InputError
 
 VALUE_OVERRIDE = re.compile(r"(?!hydra\.)\w+\.[\w.]+=")
 BAD_PATHS = (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError)
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
+MALLOC_OPTIONS = {M_TRIM_THRESHOLD: 2**28, M_TOP_PAD: 2**26, M_MMAP_THRESHOLD: 2**25}
+"""The padding is the size of a thread's heap, which glibc would otherwise unmap when empty."""
 
 
 def keep_freed_memory() -> None:
     """glibc returns each batch's tensors to the kernel, and the page faults cost 15 % of a step."""
     if sys.platform == "linux":
-        for option, size in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**28)):
+        for option, size in MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, size)
 
 

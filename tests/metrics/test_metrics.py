@@ -77,6 +77,21 @@ def test_users_with_the_same_estimate_share_a_beam(gaussian, factor):
     assert (rates[2:] > 10).all()
 
 
+@pytest.mark.parametrize(("users", "antennas"), [(5, 32), (8, 4), (32, 32)])
+@pytest.mark.parametrize("distance", [1, 1e-2, 1e-4, 3e-5, 1e-5, 1e-6, 0])
+@pytest.mark.parametrize("alpha", [0, 1e-7])
+def test_zero_forcing_agrees_with_an_svd_as_two_users_merge(
+    gaussian, users, antennas, distance, alpha
+):
+    estimates, channels = gaussian(50, users, antennas), gaussian(50, 3, antennas).cdouble()
+    estimates[:, 1] = (0.3 - 0.7j) * estimates[:, 0] + distance * estimates[:, 1]
+    left, values, right = torch.linalg.svd(unit_norm(estimates.cdouble(), -1), full_matrices=False)
+    inverted = values / (values**2 + alpha) if alpha else values**3 / (values**2 + 1e-9) ** 2
+    expected = unit_norm(right.mH @ (inverted[..., None] * left.mH), -2)
+    assert_close(zero_forcing(estimates, alpha), expected, atol=1e-3, rtol=0)
+    assert_close(zero_forcing(estimates, alpha, channels), channels @ expected, atol=3e-3, rtol=0)
+
+
 def test_a_user_with_no_estimate_gets_no_rate(gaussian):
     downlink = gaussian(3, 1, 8, 2)
     rates = user_rates(downlink, downlink * torch.arange(3).view(3, 1, 1, 1), torch.ones(3), 3)

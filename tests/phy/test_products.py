@@ -23,7 +23,7 @@ def test_linear_and_its_gradients_are_torchs(rows, inputs, outputs):
 
 def test_linear_power_is_that_of_the_complex_product(gaussian):
     x, weight = gaussian(2, 5, 3).mT, gaussian(7, 5)
-    assert_close(linear_power(x, real_form(weight)), (x @ weight.T).abs().square())
+    assert_close(linear_power(x, real_form(weight)), (x @ weight.T).abs().square().mean(1))
 
 
 def test_energy_along_each_axis(gaussian):

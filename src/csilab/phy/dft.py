@@ -116,7 +116,6 @@ class DftBasis(nn.Module):
         """
         rows = (channel @ self.delays.mH).unflatten(2, (self.system.polarizations, -1)).mT
         powers = linear_power(rows.flatten(1, 2)[:, :, None] if paired else rows, self.probes)
-        powers = powers.mean(1) if powers.shape[1] > 1 else powers[:, 0]
         return linear(powers, self.interpolation).unflatten(3, (len(self.beams), -1))
 
     def _spatial(self, matrices: Tensor, rotation: Rotation, x: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Complex
 from torch import Tensor
 
-from csilab.phy.linalg import inverse_root
+from csilab.phy.linalg import inverse_root, unit_norm
 from csilab.phy.records import Estimate
 
 RANK_THRESHOLD = 1e-9
@@ -34,10 +34,15 @@ def zero_forcing(
     scales = inverse_root(gram.diagonal(dim1=-2, dim2=-1).real)
     gram = gram * (scales[..., :, None] * scales[..., None, :])
     identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-    weights = torch.linalg.inv_ex(gram + max(regularization, RANK_THRESHOLD) * identity).inverse
-    if regularization <= RANK_THRESHOLD:
-        # The filter λ/(λ + ε)² is 1/λ above the threshold ε, and falls to zero below it.
-        weights = weights @ (weights @ gram)
-    norms = (weights.conj() * (gram @ weights)).sum(-2, keepdim=True).real
-    weights = weights * (scales[..., None] * inverse_root(norms))
+    loading = max(regularization, RANK_THRESHOLD)
+    inverse = torch.linalg.inv_ex(gram + loading * identity).inverse
+    if regularization > RANK_THRESHOLD:
+        precoders = unit_norm(columns @ (scales[..., None] * inverse), -2)
+        return precoders if channels is None else channels @ precoders
+    # The filter λ/(λ + ε)² is 1/λ above the threshold ε, and falls to zero below it. Products with
+    # the Gram matrix are written as 1 − ε/(λ + ε), which keeps rounding out of the null space.
+    projector = torch.sub(identity, inverse, alpha=loading)
+    weights = inverse @ projector
+    norms = (weights.conj() * torch.sub(projector, weights, alpha=loading)).sum(-2, keepdim=True)
+    weights = weights * (scales[..., None] * inverse_root(norms.real))
     return (columns if channels is None else channels @ columns) @ weights

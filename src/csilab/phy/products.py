@@ -31,8 +31,10 @@ def real_form(weight: Complex[Tensor, "output input"]) -> Float[Tensor, "2*outpu
 
 
 def linear_power(
-    x: Complex[Tensor, "*row input"], weight: Float[Tensor, "2*output 2*input"]
-) -> Float[Tensor, "*row output"]:
-    """|x·Wᵀ|², for the `real_form` of W."""
-    parts = linear(torch.view_as_real(x.contiguous()).flatten(-2), weight)
-    return torch.add(*parts.square().chunk(2, -1))
+    x: Complex[Tensor, "sample copy *row input"], weight: Float[Tensor, "2*output 2*input"]
+) -> Float[Tensor, "sample *row output"]:
+    """The mean of |x·Wᵀ|² over copies, for the `real_form` of W."""
+    parts = linear(torch.view_as_real(x.contiguous()).flatten(-2), weight).square_()
+    if x.shape[1] == 1:
+        return torch.add(*parts[:, 0].chunk(2, -1))
+    return torch.add(*parts.sum(1).chunk(2, -1)).div_(x.shape[1])

@@ -35,7 +35,11 @@ class InMemory:
 
     def read(self, rows: NDArray[np.int64]) -> Pair:
         indices = torch.from_numpy(rows).to(self.links[0].device)
-        return Pair(*(lookup(link, indices).to(torch.complex64) for link in self.links))
+        links = [lookup(link, indices).to(torch.complex64) for link in self.links]
+        for name, link in zip(Pair._fields, links, strict=False):
+            if not torch.view_as_real(link).sum().isfinite():
+                raise InputError(f"the {name} holds values that are not finite")
+        return Pair(*links)
 
 
 def evaluate(link: FeedbackLink, pair: Pair, air: Air | None = None, seed: int = 0) -> Samples:
@@ -50,8 +54,6 @@ def evaluate(link: FeedbackLink, pair: Pair, air: Air | None = None, seed: int =
                 f"the {name} is {list(channel.shape)}, and the link needs one or more samples of "
                 f"[ue_antenna, antenna, subband] = {list(link.system.sample_shape)} in each"
             )
-        if not channel.sum().isfinite():
-            raise InputError(f"the {name} holds values that are not finite")
     device = samples.links[0].device
     batches = InOrder(samples, air or Air(link.system), seed, Split.FILE, device)
     return score({"link": link}, batches)["link"]
@@ -78,7 +80,7 @@ def score(
     """Each link on the same drops and the same noise and, with `perfect`, perfect CSI."""
     if batches.device.type == "cpu" and any(link.selector.has_prior for link in links.values()):
         # A covariance is far larger than its channel, and a whole batch would overflow the cache.
-        batches = batches.divided(8)
+        batches = batches.divided(4)
     # Filled in place: small arrays kept from each batch would pin the freed memory around them.
     stores: dict[str, Samples] = defaultdict(dict)
     filled: dict[tuple[str, str], int] = defaultdict(int)

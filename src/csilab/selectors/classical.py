@@ -37,8 +37,8 @@ class Strongest(Selector):
         self.basis = DftBasis(system, oversampling)
 
     def scores(self, uplink: Uplink) -> GridPower:
-        """How much each port is worth."""
-        return self.basis.grid_power(unit_power(uplink.channel))
+        """How much each port is worth, in any unit for each sample."""
+        return self.basis.grid_power(uplink.channel)
 
     def rotation(self, uplink: Uplink, request: PortRequest) -> Rotation:
         return best_rotation(self.basis, self.scores(uplink), request)
@@ -64,7 +64,7 @@ class Paired(Strongest):
     """The paper's rule on the mean power of the two polarizations, with the same ports in both."""
 
     def scores(self, uplink: Uplink) -> GridPower:
-        return self.basis.grid_power(unit_power(uplink.channel), paired=True)
+        return self.basis.grid_power(uplink.channel, paired=True)
 
 
 class _MeanPower(Strongest):

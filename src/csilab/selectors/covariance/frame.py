@@ -117,7 +117,7 @@ class RealFrame(nn.Module):
     ) -> Float[Tensor, "sample delay beam"]:
         """The rows' mean power on the oversampled grid. At twice, that holds all of its lags."""
         delays = self._centered(channel, center) @ self.fine_delay.T
-        return linear_power(delays.mT, self.fine_space).mean(1)
+        return linear_power(delays.mT, self.fine_space)
 
     def peak(self, powers: Float[Tensor, "sample beam"]) -> Center:
         """Where powers on the oversampled beams peak, by a parabola through their logarithms."""
