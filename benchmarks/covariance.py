@@ -33,18 +33,32 @@ def link_run(system, users, batch_size, device, **keys):
     return lambda: list(mapped(lambda batch: link(batch).estimate, batches))
 
 
+def eigh_side_by_side(parts):
+    list(map_batches(torch.linalg.eigh, parts, parts[0].device))
+
+
 def measure():
     keep_freed_memory()
     rows, system = [], System()
     for name, device in DEVICES.items():
         root = torch.randn(MATRICES, 128, 128, dtype=torch.complex64, device=device)
-        users, designs = USERS[device], {"": {}, ", `passes=1`": {"passes": 1}}
-        runs = [link_run(system, users, BATCH[device], device, **keys) for keys in designs.values()]
-        dense, *times = best_times(partial(torch.linalg.eigh, root @ root.mH), *runs, repeats=10)
-        peer = f"{MATRICES / dense:,.0f} users/s, a batched `eigh` of 128 × 128"
-        for label, ours in zip(designs, times, strict=True):
-            work, ratio = f"The covariance link{label}, {name}", users / ours * dense / MATRICES
-            rows.append(Row(work, f"{users / ours:,.0f} users/s", peer, f"{ratio:.1f} ×"))
+        users, matrices = USERS[device], root @ root.mH
+        parts = matrices.split(16 if device == "cpu" else MATRICES)
+        whole, one_pass, batched, dealt = best_times(
+            link_run(system, users, BATCH[device], device),
+            link_run(system, users, BATCH[device], device, passes=1),
+            partial(torch.linalg.eigh, matrices),
+            partial(eigh_side_by_side, parts),
+            repeats=10,
+        )
+        for work, ours, peer, theirs in (
+            ("The covariance link", whole, "a batched `eigh` of 128 × 128", batched),
+            ("The same", whole, "that `eigh` in batches side by side", dealt),
+            ("With `selector.passes=1`", one_pass, "a batched `eigh`", batched),
+        ):
+            rate, beside = users / ours, MATRICES / theirs
+            texts = f"{rate:,.0f} users/s", f"{beside:,.0f} users/s, {peer}"
+            rows.append(Row(f"{work}, {name}", *texts, f"{rate / beside:.1f} ×"))
         latency = best_time(link_run(system, 20, 1, device)) / 20
         rows.append(Row(f"The covariance link for one user, {name}", f"{1e3 * latency:.1f} ms"))
     return rows
