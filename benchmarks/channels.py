@@ -54,7 +54,7 @@ def pair_rate(system, count, device):
     simulator = UrbanMacro(system)
 
     def run():
-        for _ in simulator.generate(count, device=device):
+        for _ in simulator.generate(count, device=device, side_by_side=True):
             pass
 
     return count / best_time(run)

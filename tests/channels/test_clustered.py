@@ -12,7 +12,7 @@ import torch
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
-from csilab.channels.base import Simulator, Split
+from csilab.channels.base import Split
 from csilab.channels.cdl import ClusteredDelayLine
 from csilab.channels.clustered import RECIPROCITIES
 from csilab.channels.clusters import Scattering
@@ -56,12 +56,21 @@ def test_each_option_has_the_constructors_defaults_and_takes_any_size(name):
 @pytest.mark.parametrize("reciprocity", RECIPROCITIES)
 def test_a_sample_depends_on_neither_the_count_nor_the_chunks(kind, reciprocity, monkeypatch):
     simulator = kind(System(), reciprocity=reciprocity)
-    one_by_one = [
-        torch.cat(link) for link in zip(*Simulator.generate(simulator, 600, 3), strict=True)
-    ]
+    monkeypatch.setattr(simulator, "blocks_per_pass", lambda device: 1)
+    one_by_one = [torch.cat(link) for link in zip(*simulator.generate(600, 3), strict=True)]
     monkeypatch.setattr(simulator, "blocks_per_pass", lambda device: 3)
     assert_same(simulator.sample(600, 3), one_by_one)
     assert_same(simulator.sample(5, 3), [link[:5] for link in one_by_one])
+
+
+def test_the_callers_own_loop_keeps_its_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        seen = [torch.get_num_threads() for _ in UrbanMacro(System()).generate(1500)]
+    finally:
+        torch.set_num_threads(threads)
+    assert seen == [2, 2, 2]
 
 
 def test_a_sample_does_not_depend_on_the_threads():

@@ -88,7 +88,7 @@ def files(tmp_path_factory):
 
 @pytest.mark.parametrize(("command", "overrides", "words"), CASES)
 def test_it_is_refused_at_once(csilab, files, monkeypatch, command, overrides, words):
-    def generate(*_):
+    def generate(*_, **__):
         yield pytest.fail("channels were simulated before the refusal")
 
     monkeypatch.setattr(Simulator, "generate", generate)

@@ -1,5 +1,6 @@
 """The two kinds of channel source: simulated and stored."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 
@@ -66,19 +68,39 @@ class Simulator(Source):
     def draw(self, rng: np.random.Generator, device: torch.device) -> Pair:
         """`block_size` complex64 samples on `device`, with all their randomness from `rng`."""
 
+    def blocks_per_pass(self, device: torch.device) -> int:
+        """How many blocks `draw_pass` computes together. It changes no sample."""
+        return 1
+
+    def draw_pass(self, generators: list[np.random.Generator], device: torch.device) -> Pair:
+        """One block from each generator."""
+        (rng,) = generators
+        return self.draw(rng, device)
+
     def generate(
         self,
         num_samples: int,
         seed: int = 0,
         split: Split = Split.FILE,
         device: torch.device | str = "cpu",
+        side_by_side: bool = False,
     ) -> Iterator[Pair]:
-        """The first `num_samples` of a stream, a few blocks at a time."""
-        for block, start in enumerate(range(0, num_samples, self.block_size)):
-            rng = np.random.default_rng(np.random.SeedSequence([seed, int(split), block]))
-            downlink, uplink = self.draw(rng, torch.device(device))
-            keep = num_samples - start
-            yield Pair(downlink[:keep], None if uplink is None else uplink[:keep])
+        """The first `num_samples` of a stream, a few blocks at a time.
+
+        `side_by_side` is faster on a CPU, but leaves the caller one thread until the last block.
+        """
+        place = torch.device(device)
+        size = self.block_size * self.blocks_per_pass(place)
+
+        def one_pass(start: int) -> Pair:
+            keep = min(size, num_samples - start)
+            blocks = range(start // self.block_size, math.ceil((start + keep) / self.block_size))
+            generators = [np.random.default_rng([seed, int(split), block]) for block in blocks]
+            downlink, uplink = self.draw_pass(generators, place)
+            return Pair(downlink[:keep], None if uplink is None else uplink[:keep])
+
+        starts = range(0, num_samples, size)
+        return map_batches(one_pass, starts, place) if side_by_side else map(one_pass, starts)
 
     def sample(
         self,
@@ -89,7 +111,8 @@ class Simulator(Source):
     ) -> Pair:
         """The samples of `generate`, in memory."""
         shape = (1 + self.has_uplink, num_samples, *self.system.sample_shape)
-        return gathered(self.generate(num_samples, seed, split, device), shape, device)
+        parts = self.generate(num_samples, seed, split, device, side_by_side=True)
+        return gathered(parts, shape, device)
 
 
 class Stored(Source):

@@ -1,9 +1,7 @@
 """What UMa, UMi and the CDLs share: an FDD pair from one set of clusters."""
 
 import dataclasses
-import math
 from abc import abstractmethod
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +9,12 @@ import torch
 from scipy.constants import speed_of_light
 
 from csilab.channels.antennas import local_axes
-from csilab.channels.base import Simulator, Split
+from csilab.channels.base import Simulator
 from csilab.channels.clusters import Clusters, Scattering
 from csilab.channels.coefficients import Propagation
 from csilab.channels.draws import Array, Draws
 from csilab.errors import InputError, check_choice, check_integer, check_number
 from csilab.phy.linalg import per_sample
-from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 
@@ -93,30 +90,12 @@ class ClusteredSimulator(Simulator):
         }
 
     def draw(self, rng: np.random.Generator, device: torch.device) -> Pair:
-        return self.pairs(Draws([rng], self.block_size, device))
+        return self.draw_pass([rng], device)
 
-    def generate(
-        self,
-        num_samples: int,
-        seed: int = 0,
-        split: Split = Split.FILE,
-        device: torch.device | str = "cpu",
-    ) -> Iterator[Pair]:
-        device = torch.device(device)
-        size = self.block_size * self.blocks_per_pass(device)
-
-        def one_pass(start: int) -> Pair:
-            keep = min(size, num_samples - start)
-            blocks = range(start // self.block_size, math.ceil((start + keep) / self.block_size))
-            generators = [np.random.default_rng([seed, int(split), block]) for block in blocks]
-            downlink, uplink = self.pairs(Draws(generators, self.block_size, device))
-            assert uplink is not None
-            return Pair(downlink[:keep], uplink[:keep])
-
-        return map_batches(one_pass, range(0, num_samples, size), device)
+    def draw_pass(self, generators: list[np.random.Generator], device: torch.device) -> Pair:
+        return self.pairs(Draws(generators, self.block_size, device))
 
     def blocks_per_pass(self, device: torch.device) -> int:
-        """How many blocks are computed together. It changes no sample."""
         budget = CPU_PASS_ELEMENTS if device.type == "cpu" else GPU_PASS_ELEMENTS
         ue_antennas, antennas, subbands = self.system.sample_shape
         # The rays of a small array or a narrow band take as much memory as those of 32 × 8.

@@ -24,7 +24,9 @@ def run(cfg: DictConfig) -> None:
     check_integer("seed", seed, low=0, high=2**32 - 1)
     source = build_source(config)
     if isinstance(source, Simulator):
-        blocks = source.generate(count, seed, Split.FILE, build_hardware(config)[1])
+        blocks = source.generate(
+            count, seed, Split.FILE, build_hardware(config)[1], side_by_side=True
+        )
     else:
         assert isinstance(source, Stored)
         samples = source.whole()

@@ -75,7 +75,9 @@ class CachedSamples:
                 return
             for left_by_a_killed_job in self.path.parent.glob(f".{self.path.stem}.*"):
                 left_by_a_killed_job.unlink()
-            blocks = self.source.generate(len(self), self.seed, self.split, self.device)
+            blocks = self.source.generate(
+                len(self), self.seed, self.split, self.device, side_by_side=True
+            )
             with atomic(self.path) as partial, partial.open("wb") as file:
                 file.write(self.header)
                 for pair in counted(blocks, len(self), f"Simulating {self.split.name.lower()}"):
