@@ -16,7 +16,6 @@ PAIRS = {"cpu": 10_240, "cuda": 102_400}
 SIONNA_BATCHES = {"cpu": (16, 32, 64, 128, 256, 512), "cuda": (1024, 4096, 16_384)}
 IN_MEMORY = """
 from csilab.channels.urban import UrbanMacro
-from csilab.cli import keep_freed_memory
 from csilab.phy.system import System
 UrbanMacro(System()).sample(102_400)
 """

@@ -25,11 +25,12 @@ from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.runs import checkpoint
+from csilab.runs.api import InMemory
 from csilab.runs.baselines import best_rel16
 from csilab.runs.build import build, recipe
 from csilab.runs.config import option
 from csilab.runs.jobs import Job
-from csilab.runs.scoring import PERFECT, InMemory, score
+from csilab.runs.scoring import PERFECT, score
 from csilab.selectors.classical import Paired, Strongest
 from csilab.training.data import CPU, InOrder
 

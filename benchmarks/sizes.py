@@ -71,7 +71,7 @@ ELEMENTS = 2**21
 
 def samples(system, name):
     slow = any(word in name for word in ("cnn", "covariance", "periodogram"))
-    return max(ELEMENTS // (4 if slow else 1) // math.prod(system.sample_shape), 256)
+    return max(ELEMENTS // (4 if slow else 1) // math.prod(system.sample_shape), 512)
 
 
 def data(system, count, folder):

@@ -12,7 +12,7 @@ from csilab.cli import keep_freed_memory
 from csilab.codebooks.type2 import Type2
 from csilab.link import FeedbackLink
 from csilab.phy.system import System
-from csilab.runs.scoring import evaluate
+from csilab.runs.api import evaluate
 from csilab.selectors.classical import Strongest
 
 OVERSAMPLING = 4

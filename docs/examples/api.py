@@ -3,7 +3,7 @@ from csilab.codebooks.type2 import Type2
 from csilab.link import FeedbackLink
 from csilab.phy.air import Air, Snr
 from csilab.phy.system import System
-from csilab.runs.scoring import evaluate
+from csilab.runs.api import evaluate
 from csilab.selectors.classical import Paired
 
 system = System()

@@ -4,16 +4,18 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 from csilab.channels.base import Split
 from csilab.channels.deepmimo import DeepMimo
 from csilab.channels.files.source import ChannelFile
 from csilab.errors import InputError
+from csilab.phy.air import Air
 from csilab.phy.records import Pair
 from csilab.phy.system import System
+from csilab.runs.api import evaluate
 from csilab.runs.checkpoint import load
-from csilab.runs.scoring import evaluate
 from csilab.training.data import CHUNK_ELEMENTS
 
 
@@ -131,11 +133,26 @@ def test_the_python_call_refuses_other_channels(make_link, uma):
         (Pair(downlink[:, 0], uplink), r"downlink is \[6, 32, 8\]"),
         (Pair(downlink, uplink[:5]), r"uplink is \[5, 1, 32, 8\]"),
         (Pair(downlink[:0]), "one or more"),
-        (Pair(downlink, uplink / 0), "uplink holds values that are not finite"),
+        (Pair(downlink, uplink / 0), "sample 0 of the uplink has a mean power of"),
+        (Pair(downlink * torch.arange(-4, 2).view(6, 1, 1, 1), uplink), "sample 4 of the downlink"),
+        (Pair(downlink * 1e-15, uplink), "drop or rescale"),
+        (Pair(downlink * 1e7, uplink), "no path loss"),
         (Pair(downlink), "needs an uplink"),
     ):
         with pytest.raises(InputError, match=cause):
             evaluate(link, pair)
+    with pytest.raises(InputError, match="different systems"):
+        evaluate(link, Pair(downlink, uplink), Air(System(users=2)))
+    unscaled = Pair(downlink.numpy()[::-1], 1e7 * uplink.numpy())
+    assert "rate" not in evaluate(link, unscaled, Air(System(), has_path_loss=False))
+
+
+def test_the_python_call_teaches_a_link_nothing(trained, uma):
+    link, pair = load(trained.folder), uma(System(), 20)
+    expected = evaluate(link, pair)
+    link.selector.train()
+    torch.testing.assert_close(evaluate(link, pair), expected, rtol=0, atol=0)
+    assert link.selector.network.training and not link.reconstructor.training
 
 
 def test_estimates_stand_as_the_input_does(csilab, pairs_file, tmp_path):

@@ -34,6 +34,17 @@ def test_each_rule_finds_planted_ports(rotation):
     assert chosen(Paired(SYSTEM), channel, PortRequest(3)) == (rotation, [3, 40, 131])
 
 
+def test_with_every_port_taken_rounding_chooses_no_rotation(uma, every_system):
+    batch = Air(every_system).sound(uma(every_system, 256))
+    static, request = (
+        Static(every_system),
+        PortRequest(every_system.antennas * every_system.subbands),
+    )
+    static.fit([batch])
+    for selector in (Strongest(every_system), Paired(every_system), static):
+        assert not selector(batch.uplink, request).ports.rotation.any()
+
+
 def test_static_gives_every_user_the_same_vote():
     downlink = torch.cat([on_ports({5: 1e3}), on_ports({9: 1e-6}), on_ports({9: 1e-7})])
     selector = Static(SYSTEM)

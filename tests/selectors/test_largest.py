@@ -27,9 +27,23 @@ def test_top_indices_are_those_of_topk(kind, seed, size, share):
     assert found.sort().values.diff().all()
 
 
+def test_zeros_keep_their_indices_where_denormals_are_flushed():
+    torch.set_flush_denormal(True)
+    try:
+        found = top_indices(torch.zeros(40), 40)
+    finally:
+        torch.set_flush_denormal(False)
+    assert found.sort().values.tolist() == list(range(40))
+
+
+def test_rounding_does_not_choose_among_equal_sums():
+    x = values("powers", 0, 500, 1, 4, 16, 6)
+    assert not best_candidate(x / x.sum((2, 4), keepdim=True), 24).any()
+
+
 @given(kinds, seeds, st.integers(1, 2), st.integers(1, 17), st.integers(1, 24))
 def test_the_bounds_never_rule_out_the_best_candidate(kind, seed, pools, candidates, count):
     x = values(kind, seed, 200, pools, 4, candidates, 6)
     totals = x.double().movedim(3, 1).flatten(3).topk(count).values.sum((2, 3))
     found = totals.gather(1, best_candidate(x, count)[:, None])[:, 0]
-    torch.testing.assert_close(found, totals.amax(1), rtol=1e-5, atol=0)
+    torch.testing.assert_close(found, totals.amax(1), rtol=2e-5, atol=0)

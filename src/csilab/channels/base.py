@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from enum import IntEnum
 from typing import Any, Protocol
 
@@ -13,6 +14,9 @@ from numpy.typing import NDArray
 from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
+
+HIGHEST_PATH_GAIN_DB = -30.0
+"""Even one meter of free space at 1 GHz loses more than this."""
 
 
 class Split(IntEnum):
@@ -84,7 +88,7 @@ class Simulator(Source):
         split: Split = Split.FILE,
         device: torch.device | str = "cpu",
         side_by_side: bool = False,
-    ) -> Iterator[Pair]:
+    ) -> Generator[Pair, None, None]:
         """The first `num_samples` of a stream, a few blocks at a time.
 
         `side_by_side` is faster on a CPU, but leaves the caller one thread until the last block.
@@ -100,7 +104,7 @@ class Simulator(Source):
             return Pair(downlink[:keep], None if uplink is None else uplink[:keep])
 
         starts = range(0, num_samples, size)
-        return map_batches(one_pass, starts, place) if side_by_side else map(one_pass, starts)
+        yield from map_batches(one_pass, starts, place) if side_by_side else map(one_pass, starts)
 
     def sample(
         self,
@@ -111,8 +115,9 @@ class Simulator(Source):
     ) -> Pair:
         """The samples of `generate`, in memory."""
         shape = (1 + self.has_uplink, num_samples, *self.system.sample_shape)
-        parts = self.generate(num_samples, seed, split, device, side_by_side=True)
-        return gathered(parts, shape, device)
+        # Closed even if an interrupt's traceback is kept, which gives the threads back.
+        with closing(self.generate(num_samples, seed, split, device, side_by_side=True)) as parts:
+            return gathered(parts, shape, device)
 
 
 class Stored(Source):

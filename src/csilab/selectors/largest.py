@@ -12,8 +12,14 @@ Pools = Float[Tensor, "sample pool row candidate column"]
 CACHED = 2**19
 """Values whose copy stays in a CPU's cache."""
 
+NOT_DENORMAL = 2.0**-1000
+"""Stands in for zero, which with an index would be a number that a CPU may flush to zero."""
+
 ROUNDING = 1e-5
 """A bound's error in float32, over the size of the sums that it is the difference of."""
+
+TIE = 1e-6
+"""The relative difference that rounding makes between equal sums."""
 
 
 def top_indices(values: Float[Tensor, "*batch value"], count: int) -> Int[Tensor, "*batch count"]:
@@ -21,23 +27,33 @@ def top_indices(values: Float[Tensor, "*batch value"], count: int) -> Int[Tensor
     if not values.is_cpu:
         return values.topk(count).indices
     # A finite float32 leaves 29 bits of a float64 empty. They carry its index through the sort.
-    keys = values.detach().float().nan_to_num().neg_().double().contiguous().view(torch.int64)
+    negated = values.detach().float().nan_to_num().neg_().double().add_(NOT_DENORMAL)
+    keys = negated.contiguous().view(torch.int64)
     keys |= torch.arange(values.shape[-1])
     keys.view(torch.float64).numpy().sort()
     return keys[..., :count] & (2**29 - 1)
 
 
 def best_candidate(pools: Pools, count: int) -> Int[Tensor, " sample"]:
-    """The candidate whose `count` largest values of each pool have the largest sum."""
+    """The candidate whose `count` largest values of each pool have the largest sum.
+
+    Among those that tie but for rounding, as all do when every port is taken, it is the first.
+    """
     if pools.is_cpu:
-        return _best_by_bounds(pools.detach(), count)
-    largest = pools.movedim(3, 1).flatten(3).topk(count, sorted=False).values
-    return largest.sum((2, 3)).argmax(1)
+        totals = _totals_near_the_best(pools.detach(), count)
+    else:
+        totals = pools.movedim(3, 1).flatten(3).topk(count, sorted=False).values.sum((2, 3))
+    return (totals >= _tie_level(totals.amax(1))).byte().argmax(1)
 
 
-def _best_by_bounds(pools: Pools, count: int) -> Int[Tensor, " sample"]:
+def _tie_level(best: Float[Tensor, " sample"]) -> Float[Tensor, "sample 1"]:
+    return (best - TIE * best.abs())[:, None]
+
+
+def _totals_near_the_best(pools: Pools, count: int) -> Float[Tensor, "sample candidate"]:
     """For any t, the largest P values sum to at most P·t + Σ max(x − t, 0), and to exactly that
-    where t is the Pth largest. With one candidate's t, this rules out nearly all the others."""
+    where t is the Pth largest. With one candidate's t, this rules out nearly all the others,
+    which get −∞."""
     values, samples = pools.numpy(), np.arange(len(pools))
     size = pools.shape[2] * pools.shape[4]
 
@@ -56,7 +72,7 @@ def _best_by_bounds(pools: Pools, count: int) -> Int[Tensor, " sample"]:
     totals = torch.full_like(bounds, -torch.inf)
     totals[samples, favorite] = reached = largest(samples, favorite).sum((1, 2))
     # Negated, so that a bound made of infinite values rules nothing out.
-    rivals = ~(bounds < reached[:, None]).numpy()
+    rivals = ~(bounds < _tie_level(reached)).numpy()
     rivals[samples, favorite] = False
     totals[rivals] = largest(*rivals.nonzero()).sum((1, 2))
-    return totals.argmax(1)
+    return totals

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from csilab.channels.base import HIGHEST_PATH_GAIN_DB
 from csilab.channels.files.arrays import describe
 from csilab.channels.files.choice import Name, choose, names
 from csilab.channels.files.formats import Contents
@@ -19,9 +20,6 @@ from csilab.channels.files.survey import Survey, survey
 from csilab.errors import InputError
 from csilab.phy.records import Pair
 from csilab.phy.system import System
-
-# Even one meter of free space at 1 GHz loses more than this.
-HIGHEST_PATH_GAIN_DB = -30.0
 
 
 class Dataset:
