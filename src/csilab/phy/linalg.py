@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from jaxtyping import Complex, Float, Int
 from torch import Tensor
@@ -67,6 +68,13 @@ def own_rows(tables: Tensor, indices: Int[Tensor, "#sample index"]) -> Tensor:
     """Each sample's rows of its own table: `[sample, row, ...]` to `[sample, index, ...]`."""
     starts = tables.shape[1] * torch.arange(len(tables), device=tables.device)
     return lookup(tables.flatten(0, 1), indices + starts[:, None])
+
+
+def elementwise(function: str, x: Tensor) -> Tensor:
+    """A logarithm or a sine, by name. On AMD processors NumPy takes a third of torch's time."""
+    if x.is_cpu and not x.requires_grad:
+        return torch.from_numpy(getattr(np, function)(x.numpy()))
+    return getattr(torch, function)(x)
 
 
 def phasor(radians: Tensor) -> Tensor:

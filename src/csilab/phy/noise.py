@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from csilab.phy.linalg import elementwise
+
 BLOCK = 128
 STEPS = 2**24
 
@@ -61,13 +63,6 @@ class FixedNoise(NamedTuple):
         steps = bits.bitwise_right_shift_(8).bitwise_and_(STEPS - 1).float()
         radius, angle = steps.view(len(like), 2, *like.shape[1:]).unbind(1)
         # Box–Muller, which is vectorized where NumPy's own normals are not.
-        radius = _apply("log", torch.rsub(radius, 1, alpha=1 / STEPS)).neg_().sqrt_()
+        radius = elementwise("log", torch.rsub(radius, 1, alpha=1 / STEPS)).neg_().sqrt_()
         angle = angle * (2 * math.pi / STEPS)
-        return torch.complex(*(_apply(wave, angle).mul_(radius) for wave in ("cos", "sin")))
-
-
-def _apply(function: str, x: Tensor) -> Tensor:
-    """On AMD processors, NumPy's logarithm and sines take a third of the time of torch's."""
-    if x.is_cpu:
-        return torch.from_numpy(getattr(np, function)(x.numpy()))
-    return getattr(torch, function)(x)
+        return torch.complex(*(elementwise(wave, angle).mul_(radius) for wave in ("cos", "sin")))

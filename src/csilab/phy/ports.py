@@ -94,10 +94,15 @@ class DftPorts(Ports):
         return own_rows(beams, self._beams).transpose(1, 2) * phases
 
     def expand(self, coefficients: Coefficients) -> Estimate:
-        system, values = self.basis.system, coefficients * lookup(self.basis.delays, self._delays)
-        beams = values.new_zeros(*values.shape[:2], system.antennas, system.subbands)
-        beams.scatter_add_(2, self._beams[:, None, :, None].expand(values.shape), values)
-        return self.basis.from_beams(beams, self.rotation)
+        system, (samples, layers, _, values) = self.basis.system, coefficients.shape
+        grid = coefficients.new_zeros(samples, layers, system.antennas, system.subbands)
+        if values == 1:
+            indices = self.indices[:, None].expand(samples, layers, -1)
+            grid.view(samples, layers, -1).scatter_add_(2, indices, coefficients[..., 0])
+            return self.basis.inverse(grid, self.rotation)
+        turned = coefficients * lookup(self.basis.delays, self._delays)
+        grid.scatter_add_(2, self._beams[:, None, :, None].expand(turned.shape), turned)
+        return self.basis.from_beams(grid, self.rotation)
 
     def peak_power(self) -> float:
         return self.count / self.basis.system.subbands

@@ -22,6 +22,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
+        # Detached, since autograd lets no caller change a Function's view in place.
         return _convolved(functional.conv2d, rows, weight, bias).detach()
 
     @staticmethod

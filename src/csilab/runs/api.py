@@ -10,7 +10,7 @@ from csilab.errors import InputError, check_integer
 from csilab.link import FeedbackLink
 from csilab.networks.precision import use_full_float32
 from csilab.phy.air import Air
-from csilab.phy.linalg import lookup, mean_power
+from csilab.phy.linalg import mean_power
 from csilab.phy.records import Pair
 from csilab.runs.jobs import Samples
 from csilab.runs.scoring import score
@@ -37,7 +37,9 @@ class InMemory:
     def _read(self, name: str, rows: NDArray[np.int64]) -> Tensor:
         link = self.links[name]
         if isinstance(link, Tensor):
-            channel = lookup(link, torch.from_numpy(rows).to(link.device)).to(torch.complex64)
+            # Consecutive rows need no copy.
+            index = slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
+            channel = link[index].to(torch.complex64).contiguous()
         else:
             channel = torch.from_numpy(np.ascontiguousarray(link[rows], np.complex64))
         powers = mean_power(channel)

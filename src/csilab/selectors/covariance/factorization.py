@@ -1,6 +1,7 @@
 """Factorizations of many small real matrices at once."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from jaxtyping import Float
@@ -13,13 +14,6 @@ SMALL = 16
 BLOCKS = 4
 
 
-def _eliminated(matrix: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
-    """L's columns below the corner whose L⁻¹ is `first`, and that corner's Schur complement."""
-    size = first.shape[-1]
-    below = matrix[:, size:, :size] @ first.mT
-    return below, torch.baddbmm(matrix[:, size:, size:], below, below.mT, alpha=-1)
-
-
 def inverse_cholesky(matrix: Tensor, out: Tensor | None = None) -> Tensor:
     """L⁻¹ for matrix = LLᵀ, by halves: batched products beat LAPACK's loop over small matrices."""
     size = matrix.shape[-1]
@@ -30,27 +24,37 @@ def inverse_cholesky(matrix: Tensor, out: Tensor | None = None) -> Tensor:
         return out.copy_(torch.linalg.solve_triangular(factor, identity, upper=False))
     top, bottom = slice(size // 2), slice(size // 2, None)
     first = inverse_cholesky(matrix[:, top, top], out[:, top, top])
-    below, rest = _eliminated(matrix, first)
+    below = matrix[:, bottom, top] @ first.mT
+    rest = torch.baddbmm(matrix[:, bottom, bottom], below, below.mT, alpha=-1)
     second = inverse_cholesky(rest, out[:, bottom, bottom])
     out[:, bottom, top] = (second @ (below @ first)).neg_()
     return out
 
 
-def solver(matrix: Tensor, blocks: int = BLOCKS) -> Callable[[Tensor], Tensor]:
+def solver(matrix: Tensor) -> Callable[[Tensor], Tensor]:
     """rows ↦ rows·matrix⁻¹, by block substitution. Only the diagonal blocks of L are inverted."""
-    size = max(matrix.shape[-1] // blocks, SMALL)
-    first = inverse_cholesky(matrix[:, :size, :size])
-    if size >= matrix.shape[-1]:
-        return lambda rows: rows @ first.mT @ first
-    below, rest = _eliminated(matrix, first)
-    solve_rest = solver(rest, blocks - 1)
+    size = max(-(-matrix.shape[-1] // BLOCKS), SMALL)
+    columns: list[tuple[Tensor, Tensor]] = []
+    for start in range(0, matrix.shape[-1], size):
+        panel = matrix[:, start:, start : start + size].clone(memory_format=torch.contiguous_format)
+        width = panel.shape[2]
+        for _, earlier in columns:
+            rows = earlier[:, -panel.shape[1] :]
+            panel.baddbmm_(rows, rows[:, :width].mT, alpha=-1)
+        corner = inverse_cholesky(panel[:, :width])
+        columns.append((corner, panel[:, width:] @ corner.mT))
+    return partial(_substitute, columns)
 
-    def solve(rows: Tensor) -> Tensor:
-        white = rows[..., :size] @ first.mT
-        tail = solve_rest(rows[..., size:] - white @ below.mT)
-        return torch.cat([(white - tail @ below) @ first, tail], -1)
 
-    return solve
+def _substitute(columns: list[tuple[Tensor, Tensor]], rows: Tensor) -> Tensor:
+    """Forward and back through L, whose columns are each a corner's inverse and what is below."""
+    (corner, below), *rest = columns
+    size = corner.shape[-1]
+    white = rows[..., :size] @ corner.mT
+    if not rest:
+        return white @ corner
+    tail = _substitute(rest, rows[..., size:] - white @ below.mT)
+    return torch.cat([(white - tail @ below) @ corner, tail], -1)
 
 
 def leading(matrix: Tensor, count: int) -> tuple[Tensor, Float[Tensor, "sample mode size"]]:

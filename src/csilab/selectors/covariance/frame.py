@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from csilab.errors import InputError
 from csilab.phy.dft import axis_grid, centered_dft, from_middle
-from csilab.phy.linalg import divide, phasor
+from csilab.phy.linalg import divide, elementwise, phasor
 from csilab.phy.products import linear, linear_power, real_form
 from csilab.phy.records import Channel
 from csilab.phy.system import System
@@ -40,7 +40,7 @@ def lag_features(
     """One axis's moments of Laplacian bumps at `frequency` whose deviations are `width`."""
     steps = 2 * math.pi * torch.arange(1, size, device=frequency.device)[:, None]
     phases = frequency[:, None] * steps
-    waves = [phases.cos(), phases.sin()]
+    waves = [elementwise(wave, phases) for wave in ("cos", "sin")]
     if width is not None:
         decay = (width[:, None].square() * (steps.square() / 2) + 1).reciprocal()
         waves = [wave * decay for wave in waves]
