@@ -13,6 +13,7 @@ from csilab.codebooks.type2 import Type2
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.metrics.accuracy import nmse, sgcs
+from csilab.networks.ring import RingNetwork
 from csilab.phy.air import Air, Snr
 from csilab.phy.dft import DftBasis
 from csilab.phy.linalg import phasor, power
@@ -106,6 +107,16 @@ def test_block_substitution_solves(size, seed):
     root = torch.randn(2, size, 2 * size, generator=torch.Generator().manual_seed(seed)).double()
     matrix, rows = root @ root.mT, root.mT[:, :3]
     assert_close(solver(matrix)(rows @ matrix), rows)
+
+
+@pytest.mark.parametrize("positions", [1, 2, 7])
+def test_a_ring_network_scores_with_the_function_that_it_trained(positions):
+    torch.manual_seed(0)
+    network, x = RingNetwork(positions, 5, 3, 8, 2), torch.randn(4, positions, 5)
+    torch.nn.init.normal_(network.head.weight)
+    trained = network(x)
+    with torch.no_grad():
+        assert_close(network(x), trained)
 
 
 def test_eigenvector_signs_do_not_depend_on_the_route():

@@ -14,18 +14,30 @@ class _Linear(nn.Linear):
         return linear(x, self.weight, self.bias)
 
 
-def _with_neighbors(x: Float[Tensor, "sample position feature"]) -> Tensor:
-    return torch.cat([x, x.roll(1, 1), x.roll(-1, 1)], 2)
+class _WithNeighbors(nn.Linear):
+    """A linear map of each position, the one before it and the one after it."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(3 * inputs, outputs)
+
+    def forward(self, x: Float[Tensor, "sample position feature"]) -> Tensor:
+        if torch.is_grad_enabled() or not x.is_cpu or torch.compiler.is_exporting():
+            return linear(torch.cat([x, x.roll(1, 1), x.roll(-1, 1)], 2), self.weight, self.bias)
+        # A convolution reads the input once and not three times, but its gradients are slow.
+        ring = torch.cat([x[:, -1:], x, x[:, :1]], 1)[:, None].permute(0, 3, 1, 2)
+        own, before, after = self.weight.chunk(3, 1)
+        taps = torch.stack([before, own, after], 1)[:, None].permute(0, 3, 1, 2)
+        return functional.conv2d(ring, taps, self.bias)[:, :, 0].mT
 
 
 class _Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.gather, self.scatter = _Linear(3 * width, width), _Linear(width, width)
+        self.gather, self.scatter = _WithNeighbors(width, width), _Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.scatter(functional.silu(self.gather(_with_neighbors(self.norm(x)))))
+        return x + self.scatter(functional.silu(self.gather(self.norm(x))))
 
 
 class RingNetwork(RealNetwork):
@@ -36,7 +48,7 @@ class RingNetwork(RealNetwork):
 
     def __init__(self, positions: int, inputs: int, outputs: int, width: int, depth: int) -> None:
         super().__init__()
-        self.stem = _Linear(3 * inputs, width)
+        self.stem = _WithNeighbors(inputs, width)
         self.offsets = nn.Parameter(torch.zeros(1, positions, width))
         self.pool = nn.Linear(width, width)
         self.blocks = nn.ModuleList(_Block(width) for _ in range(depth))
@@ -48,7 +60,7 @@ class RingNetwork(RealNetwork):
     def compute(
         self, x: Float[Tensor, "sample position input"]
     ) -> Float[Tensor, "sample position output"]:
-        hidden = self.stem(_with_neighbors(x))
+        hidden = self.stem(x)
         hidden = hidden + self.offsets.to(hidden.dtype)
         for index, block in enumerate(self.blocks):
             hidden = block(hidden)

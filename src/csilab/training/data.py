@@ -79,10 +79,10 @@ class InOrder:
     def __len__(self) -> int:
         return len(self._starts())
 
-    def divided(self, parts: int) -> "InOrder":
-        """The same samples and noise, with each batch in about `parts` smaller ones."""
+    def at_most(self, batch_size: int) -> "InOrder":
+        """The same samples and noise in batches of at most this size, or of one drop."""
         smaller, users = copy.copy(self), self.air.system.users
-        smaller.batch_size = max(self.batch_size // (parts * users), 1) * users
+        smaller.batch_size = max(min(batch_size, self.batch_size) // users, 1) * users
         return smaller
 
     def pairs(self) -> Iterator[Pair]:

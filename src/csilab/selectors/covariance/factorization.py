@@ -65,10 +65,12 @@ def leading(matrix: Tensor, count: int) -> tuple[Tensor, Float[Tensor, "sample m
     size = matrix.shape[-1]
     strongest = matrix.diagonal(dim1=1, dim2=2).topk(count).indices
     rows = own_rows(matrix, strongest)
-    for _ in range(POWER_STEPS):
+    for step in range(1, POWER_STEPS + 1):
         # In float64, since the Gram matrix squares a condition number of up to 1e5.
         precise = rows.double()
-        basis = (inverse_cholesky(precise @ precise.mT) @ precise).float()
+        whitener = inverse_cholesky(precise @ precise.mT)
+        # Only the last basis must be exactly orthonormal.
+        basis = (whitener @ precise).float() if step == POWER_STEPS else whitener.float() @ rows
         rows = basis @ matrix
     values, rotation = torch.linalg.eigh(rows @ basis.mT)
     vectors = rotation.mT @ basis
