@@ -68,6 +68,9 @@ class Simulator(Source):
 
     block_size: int = 256
 
+    threaded: bool = False
+    """Whether a pass is enough work to gain from running beside others."""
+
     @abstractmethod
     def draw(self, rng: np.random.Generator, device: torch.device) -> Pair:
         """`block_size` complex64 samples on `device`, with all their randomness from `rng`."""
@@ -104,7 +107,8 @@ class Simulator(Source):
             return Pair(downlink[:keep], None if uplink is None else uplink[:keep])
 
         starts = range(0, num_samples, size)
-        yield from map_batches(one_pass, starts, place) if side_by_side else map(one_pass, starts)
+        threaded = side_by_side and self.threaded
+        yield from map_batches(one_pass, starts, place) if threaded else map(one_pass, starts)
 
     def sample(
         self,

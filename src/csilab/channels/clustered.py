@@ -53,6 +53,8 @@ class ClusteredSimulator(Simulator):
     is the same under every `reciprocity`.
     """
 
+    threaded = True
+
     def __init__(
         self,
         system: System,
