@@ -17,6 +17,7 @@ from csilab.reconstructors.lmmse import Lmmse
 from csilab.selectors.covariance.learned import LearnedCovariance
 
 USERS = {"cpu": 5_000, "cuda": 40_960}
+# About the batches that `csilab-evaluate` gives this link.
 BATCH = {"cpu": 365, "cuda": 8_192}
 MATRICES = 256
 

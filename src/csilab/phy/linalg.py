@@ -16,7 +16,7 @@ def power(x: Tensor) -> Tensor:
 
 
 def energy(x: Tensor, dim: int) -> Tensor:
-    """Σ|x|² along `dim`, which is kept. The squares are taken where they lie, side by side."""
+    """Σ|x|² along `dim`, which is kept with length 1."""
     parts, dim = torch.view_as_real(x.resolve_conj()), dim % x.ndim
     if dim == x.ndim - 1:
         return torch.linalg.vector_norm(parts.flatten(-2), dim=-1, keepdim=True).square()

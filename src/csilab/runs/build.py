@@ -131,10 +131,10 @@ def build_link(config: Config) -> FeedbackLink:
     check_integer("seed", config["seed"], low=0, high=2**32 - 1)
     if _beamformed(config):
         check_port_count(system, count)
-    # The beams of every rotation, which the baselines need too, while they are made in float64.
+    # Every rotation's beams and interpolation, which baselines need too, in float64 and float32.
     rotations = 16 if min(system.horizontal, system.vertical) > 1 else 4
     array = f"system.horizontal={system.horizontal} with system.vertical={system.vertical}"
-    require_memory(2 * 16 * rotations * system.elements**2, array)
+    require_memory(72 * rotations * system.elements**2, array)
     build("loss", config["loss"])
     parts = []
     for role in ROLES:

@@ -70,10 +70,8 @@ class LearnedCovariance(CovarianceSelector):
         cells = torch.cartesian_prod(delays, across).T.contiguous()
         self.register_buffer("delay_cells", cells[0], persistent=False)
         self.register_buffer("horizontal_cells", cells[1], persistent=False)
-        beams, outputs = (
-            math.prod(self.frame.fine_shape),
-            len(across) * BUMP_VALUES + CONTEXT_OUTPUTS,
-        )
+        beams = math.prod(self.frame.fine_shape)
+        outputs = len(across) * BUMP_VALUES + CONTEXT_OUTPUTS
         inputs = (beams + CONTEXT_INPUTS, 3 * beams + CONTEXT_INPUTS + outputs)[:passes]
         self.passes = nn.ModuleList(
             RingNetwork(len(delays), size, outputs, width, depth if size == inputs[-1] else 1)
