@@ -10,6 +10,7 @@ import yaml
 from csilab.channels.base import Split
 from csilab.channels.deepmimo import DeepMimo
 from csilab.channels.files.source import ChannelFile
+from csilab.channels.urban import UrbanMacro
 from csilab.errors import InputError
 from csilab.phy.air import Air
 from csilab.phy.records import Pair
@@ -113,6 +114,15 @@ def test_a_sweep_over_a_run_goes_on_past_a_bad_job(csilab, trained):
 def test_a_method_whose_pilots_fill_the_band_has_no_rate(csilab, tiny):
     result = csilab("evaluate", *tiny, "ports.count=200", "conditions.pilot_overhead=true")
     assert result.link["sum_rate"] == 0 < result.rows["perfect"]["sum_rate"]
+
+
+def test_a_covariance_links_estimates_keep_their_places(csilab, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("csilab.training.data.COVARIANCE_ENTRIES", 10 * 128**2)
+    keys = ["selector=periodogram", "data.test_samples=33", f"estimates={tmp_path}/e.npz"]
+    result = csilab("evaluate", *(key for key in tiny if "test_samples" not in key), *keys)
+    downlink = UrbanMacro(System()).sample(33, 0, Split.TEST).downlink.numpy()
+    found = sgcs(np.load(tmp_path / "e.npz")["estimate"], downlink)
+    np.testing.assert_allclose(found, result.samples("sgcs"), atol=1e-5)
 
 
 def test_the_python_call_scores_as_the_command_does(csilab, trained, pairs_file, monkeypatch):

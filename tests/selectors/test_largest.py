@@ -46,4 +46,4 @@ def test_the_bounds_never_rule_out_the_best_candidate(kind, seed, pools, candida
     x = values(kind, seed, 200, pools, 4, candidates, 6)
     totals = x.double().movedim(3, 1).flatten(3).topk(count).values.sum((2, 3))
     found = totals.gather(1, best_candidate(x, count)[:, None])[:, 0]
-    torch.testing.assert_close(found, totals.amax(1), rtol=2e-5, atol=0)
+    torch.testing.assert_close(found, totals.amax(1), rtol=1e-5, atol=0)

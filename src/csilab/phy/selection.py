@@ -34,7 +34,7 @@ class Selection(NamedTuple):
 class Outcome(NamedTuple):
     """One pass through a link.
 
-    `coherent` is the codebook's attribute. `port_channel` is free of noise, and no part sees it.
+    `coherent` is the codebook's attribute. `port_channel` is free of noise, and only for metrics.
     """
 
     selection: Selection

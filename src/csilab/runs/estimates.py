@@ -63,6 +63,7 @@ def write_estimates(path: Path, link: FeedbackLink, data: ChannelData) -> None:
     Samples stand as in the input, whatever order they are read in. Dropped ones get zeros.
     """
     batches, places, count = _inputs(data)
+    batches = batches.sized_for(link)
     shape, bits = _shape(link), np.zeros(count, np.int64)
     size, step = 8 * math.prod(shape), batches.batch_size
     shapes: dict[str, Any] = {"estimate": ((count, *shape), np.complex64)}

@@ -16,7 +16,6 @@ from csilab.runs.jobs import Samples
 from csilab.training.data import InOrder
 
 PERFECT = "perfect"
-COVARIANCE_ENTRIES = 6_000_000
 
 
 def _scores(
@@ -38,10 +37,7 @@ def score(
     links: Mapping[str, FeedbackLink], batches: InOrder, perfect: bool = False
 ) -> dict[str, Samples]:
     """Each link on the same drops and the same noise and, with `perfect`, perfect CSI."""
-    if batches.device.type == "cpu" and any(link.selector.has_prior for link in links.values()):
-        # A covariance is far larger than its channel, and a whole batch would overflow the cache.
-        system = batches.air.system
-        batches = batches.at_most(COVARIANCE_ENTRIES // (system.elements * system.subbands) ** 2)
+    batches = batches.sized_for(*links.values())
     # Filled in place: small arrays kept from each batch would pin the freed memory around them.
     stores: dict[str, Samples] = defaultdict(dict)
     filled: dict[tuple[str, str], int] = defaultdict(int)

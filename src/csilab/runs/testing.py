@@ -8,6 +8,7 @@ import numpy as np
 
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import paired_ratio, summarize
+from csilab.phy.air import first_samples
 from csilab.phy.storage import atomic
 from csilab.runs.baselines import Method
 from csilab.runs.figures.run import run_figures
@@ -69,7 +70,7 @@ def conclude(
     with atomic(folder / SAMPLES) as partial:
         arrays: Any = {f"{n}/{m}": v for n, each in samples.items() for m, v in each.items()}
         np.savez(partial, **arrays)
-    pictures = run_figures(folder, methods[0].link, next(iter(batches)), samples)
+    pictures = run_figures(folder, methods[0].link, next(first_samples(batches, 1)), samples)
     tracker.result(metrics, pictures)
     with atomic(folder / METRICS) as partial:
         partial.write_text(json.dumps(metrics, indent=1, allow_nan=False), encoding="utf-8")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from csilab.channels.base import Samples, Simulator, Source, Split, Stored, gathered
 from csilab.errors import InputError, check_integer
+from csilab.link import FeedbackLink
 from csilab.phy.air import Air, Batch
 from csilab.phy.noise import FixedNoise
 from csilab.phy.parallel import map_batches
@@ -26,6 +27,9 @@ T = TypeVar("T")
 CPU = torch.device("cpu")
 CHUNK_ELEMENTS = {"cpu": 2**18, "cuda": 2**21}
 """Channel elements scored at once: what fits a CPU's cache, or keeps a GPU busy."""
+
+COVARIANCE_ENTRIES = 6_000_000
+"""The same for covariances, each of which is far larger than its channel."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +83,13 @@ class InOrder:
     def __len__(self) -> int:
         return len(self._starts())
 
-    def at_most(self, batch_size: int) -> "InOrder":
-        """The same samples and noise in batches of at most this size, or of one drop."""
-        smaller, users = copy.copy(self), self.air.system.users
-        smaller.batch_size = max(min(batch_size, self.batch_size) // users, 1) * users
+    def sized_for(self, *links: FeedbackLink) -> "InOrder":
+        """The same samples and noise, in smaller batches on a CPU if a link makes covariances."""
+        if self.device.type != "cpu" or not any(link.selector.has_prior for link in links):
+            return self
+        smaller, system = copy.copy(self), self.air.system
+        most = min(COVARIANCE_ENTRIES // (system.elements * system.subbands) ** 2, self.batch_size)
+        smaller.batch_size = max(most // system.users, 1) * system.users
         return smaller
 
     def pairs(self) -> Iterator[Pair]:
