@@ -49,6 +49,10 @@ def test_the_default_is_type2_on_a_runs_own_drops(csilab, trained, tiny):
     assert (found["sgcs"], found["sum_rate"]) == (expected["sgcs"], expected["sum_rate"])
 
 
+def test_a_schedule_that_fits_no_part_is_refused(csilab):
+    assert csilab("evaluate", "training.sum_rate.epochs=3").refused("needs a reconstructor")
+
+
 def test_a_run_gives_its_recorded_score_again(csilab, trained, tmp_path):
     shutil.copy(trained.folder / "link.ckpt", tmp_path)
     assert csilab("evaluate", f"run={tmp_path}").rows == trained.rows

@@ -34,8 +34,8 @@ def run(cfg: DictConfig) -> None:
     data = build_data(config, link.to(device), device)
     source, notes = data.source, list[str]()
     config["source"] = source.identity()
-    stages = []
-    if not stored and any(part.learns for part in link.parts.values()):
+    stages, scheduled = [], any(key.split(".")[0] == "training" for key in typed_keys())
+    if not stored and (scheduled or any(part.learns for part in link.parts.values())):
         _check_needs_no_training(config, link, data)
         # Lightning takes longer to import than most evaluations take to run.
         from csilab.runs.stages import learn, plan
