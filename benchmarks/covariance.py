@@ -8,9 +8,9 @@ from common import DEVICES, Row, best_time, best_times, show
 from csilab.channels.urban import UrbanMacro
 from csilab.cli import keep_freed_memory
 from csilab.codebooks.type2 import Type2
+from csilab.kernels.parallel import map_batches
 from csilab.link import FeedbackLink
 from csilab.phy.air import Air
-from csilab.phy.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse

@@ -18,6 +18,11 @@ from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
 from csilab.codebooks.nr.rel17 import Rel17
 from csilab.codebooks.type2 import Type2
+from csilab.data.splits import CPU, InOrder
+from csilab.evaluation.instant import PERFECT, score
+from csilab.experiment.baselines import best_rel16
+from csilab.experiment.build import build, recipe
+from csilab.experiment.config import option
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import paired_ratio
 from csilab.phy.air import Air, Conditions, Snr
@@ -26,13 +31,8 @@ from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.runs import checkpoint
 from csilab.runs.api import InMemory
-from csilab.runs.baselines import best_rel16
-from csilab.runs.build import build, recipe
-from csilab.runs.config import option
 from csilab.runs.jobs import Job
-from csilab.runs.scoring import PERFECT, score
 from csilab.selectors.classical import Paired, Strongest
-from csilab.training.data import CPU, InOrder
 
 ROOT = Path(__file__).resolve().parents[1]
 PARSER = argparse.ArgumentParser(description=__doc__)

@@ -22,18 +22,18 @@ from csilab.codebooks.nr.rel16 import Rel16
 from csilab.codebooks.nr.rel17 import Rel17
 from csilab.codebooks.nr.type1 import Type1
 from csilab.codebooks.type2 import Type2
+from csilab.data.splits import ChannelData, Sizes
 from csilab.errors import InputError
+from csilab.evaluation.instant import score
 from csilab.link import FeedbackLink
 from csilab.phy.air import Air
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.reconstructors.residual import Residual
-from csilab.runs.scoring import score
 from csilab.selectors.classical import Paired, PlainAntennas, Strongest, Wiener
 from csilab.selectors.cnn import CnnSelector
 from csilab.selectors.covariance.closed_form import PeriodogramCovariance
 from csilab.selectors.covariance.learned import LearnedCovariance
-from csilab.training.data import ChannelData, Sizes
 from csilab.training.fitting import complete
 from csilab.training.modules import CodebookStage, ReconstructorStage, SelectorStage
 from csilab.training.schedule import Hardware, Schedule

@@ -20,6 +20,7 @@ from csilab.phy.air import Air
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 
+pytest_plugins = ["commandline"]
 os.environ["WANDB_MODE"] = "offline"
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -92,7 +93,7 @@ def make_link(option, uma):
 
     Shaking opens the paths that start at zero. `codebook_keys` and the like override values.
     """
-    from csilab.runs.build import build_link
+    from csilab.experiment.build import build_link
     from csilab.training.modules import CodebookStage, ReconstructorStage, SelectorStage
     from csilab.training.schedule import Hardware, Schedule
 

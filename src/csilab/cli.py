@@ -35,7 +35,7 @@ def _load(command: str) -> Any:
     """Searching the libraries' million objects for garbage would take a third of the start-up."""
     gc.disable()
     try:
-        return import_module(f"csilab.runs.{command}")
+        return import_module(f"csilab.commands.{command}")
     finally:
         gc.freeze()
         gc.enable()

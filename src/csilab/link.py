@@ -5,8 +5,8 @@ from torch import nn
 
 from csilab.codebooks.base import Codebook
 from csilab.errors import InputError, check_integer
+from csilab.part import Part
 from csilab.phy.air import Batch
-from csilab.phy.part import Part
 from csilab.phy.ports import PortChannel
 from csilab.phy.records import Measurement, PortRequest, Report, Uplink
 from csilab.phy.selection import Outcome, Selection

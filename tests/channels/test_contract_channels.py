@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from csilab.channels.base import Simulator, Split
-from csilab.runs.build import build
+from csilab.experiment.build import build
 
 SPLITS = (Split.TRAIN, Split.VALIDATION, Split.TEST)
 

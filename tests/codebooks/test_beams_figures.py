@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from csilab.errors import InputError
-from csilab.runs.figures.clustering import DFT, SNRS_DB, draw, rate_curve
+from csilab.reporting.figures.clustering import DFT, SNRS_DB, draw, rate_curve
 from csilab.runs.jobs import Job
 
 TRAIN = Path(__file__).resolve().parents[2] / "train.py"

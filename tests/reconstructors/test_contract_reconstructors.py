@@ -2,11 +2,11 @@
 
 import torch
 
+from csilab.experiment.build import target
 from csilab.metrics.accuracy import nmse
 from csilab.phy.air import Air
 from csilab.phy.noise import FixedNoise
 from csilab.phy.records import Pair
-from csilab.runs.build import target
 
 
 def test_a_reconstructor_keeps_the_contract(

@@ -4,11 +4,11 @@ import pytest
 import scipy.io
 import torch
 
+from csilab.experiment.build import target
 from csilab.link import ROLES
 from csilab.phy.air import Air
 from csilab.phy.system import System
 from csilab.runs import checkpoint, export
-from csilab.runs.build import target
 
 
 def run_onnx(path, values):
@@ -95,5 +95,5 @@ def test_a_learned_codebook_is_the_same_in_both_formats(csilab):
 def test_it_says_what_is_missing(csilab, trained, tiny, monkeypatch):
     plain = csilab("train", "selector=paired", *tiny)
     assert csilab("export", f"run={plain.folder}").refused("no network and no table")
-    monkeypatch.setattr(export, "find_spec", lambda name: None)
+    monkeypatch.setattr("csilab.commands.export.find_spec", lambda name: None)
     assert csilab("export", f"run={trained.folder}").refused("pip install onnx onnxscript")

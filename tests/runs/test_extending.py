@@ -26,8 +26,8 @@ def test_the_guides_command_sweeps_a_selector_from_outside(tmp_path, monkeypatch
     path, *command = shlex.split(re.search(r"```sh\n(.*)\n", GUIDE)[1])
     assert (path, command[0]) == ("PYTHONPATH=.", "csilab-train")
     small = ["data.train_samples=100", "data.val_samples=10", "data.test_samples=20", "logger=csv"]
-    monkeypatch.setattr("csilab.runs.testing.run_figures", lambda *_: [])
-    monkeypatch.setattr("csilab.runs.report.overview", lambda settings: {})
+    monkeypatch.setattr("csilab.commands.testing.run_figures", lambda *_: [])
+    monkeypatch.setattr("csilab.commands.report.overview", lambda settings: {})
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(sys, "argv", [*command, *small, "hydra.sweep.dir=sweep", "cache=cache"])

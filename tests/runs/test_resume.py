@@ -63,7 +63,7 @@ def attempts():
     import torch._dynamo  # noqa: F401
     import wandb  # noqa: F401
 
-    import csilab.runs.train  # noqa: F401
+    import csilab.commands.train  # noqa: F401
 
     for moment, where in (MOMENTS | {"never": ("never", None)}).items():
         print(f"attempt {moment}", flush=True)

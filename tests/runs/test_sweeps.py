@@ -9,9 +9,9 @@ import yaml
 from hydra import compose, initialize_config_module
 
 from csilab import cli
+from csilab.experiment.build import build_link
+from csilab.experiment.config import PACKAGED
 from csilab.link import ROLES
-from csilab.runs.build import build_link
-from csilab.runs.config import PACKAGED
 from csilab.runs.jobs import Job
 from csilab.training import fitting
 
@@ -29,14 +29,14 @@ def trained(monkeypatch, tmp_path):
     """The names of the stages that took gradient steps."""
     names, train = [], fitting._train
     monkeypatch.setattr(fitting, "_train", lambda s, *a: (names.append(s.name), train(s, *a)))
-    monkeypatch.setattr("csilab.runs.testing.run_figures", lambda *_: [])
+    monkeypatch.setattr("csilab.commands.testing.run_figures", lambda *_: [])
     monkeypatch.chdir(tmp_path)
     return names
 
 
 @pytest.fixture
 def sweep(monkeypatch, trained):
-    monkeypatch.setattr("csilab.runs.report.overview", lambda settings: {})
+    monkeypatch.setattr("csilab.commands.report.overview", lambda settings: {})
 
     def run(*overrides, command=cli.train):
         local = ["logger=csv", "cache=cache", "hydra.sweep.dir=sweep"]
@@ -48,7 +48,7 @@ def sweep(monkeypatch, trained):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("csilab.runs.sweep._report", lambda folder: None)
+    monkeypatch.setattr("csilab.commands.sweep._report", lambda folder: None)
 
 
 def test_a_sweep_over_w_trains_one_selector_and_reports_past_a_failed_job(
@@ -65,7 +65,7 @@ def test_a_sweep_over_w_trains_one_selector_and_reports_past_a_failed_job(
     assert Path("sweep/report/fig4.pdf").read_bytes().startswith(b"%PDF")
 
     # Started again, it skips its finished jobs. Another sweep is refused and changes nothing.
-    monkeypatch.setattr("csilab.runs.sweep._report", lambda folder: None)
+    monkeypatch.setattr("csilab.commands.sweep._report", lambda folder: None)
     written = Path("sweep/0/metrics.json").stat().st_mtime_ns
     with pytest.raises(SystemExit):
         sweep(*command, "trainer.accelerator=cpu")
@@ -105,7 +105,7 @@ def test_jobs_that_would_learn_other_weights_share_no_stage(sweep, trained, no_r
 def test_evaluating_runs_on_each_others_channels_gives_the_transfer_table(sweep, monkeypatch):
     small = [key for key in TINY if "selector" not in key]
     with monkeypatch.context() as quiet:
-        quiet.setattr("csilab.runs.sweep._report", lambda folder: None)
+        quiet.setattr("csilab.commands.sweep._report", lambda folder: None)
         sweep("selector=static", "channel=uma,umi", *small)
     sweep("run=sweep/0,sweep/1", "channel=uma,umi", "hydra.sweep.dir=tests", command=cli.evaluate)
     with Path("tests/report/transfer.csv").open() as file:

@@ -67,7 +67,7 @@ def sweep(tmp_path_factory):
         patch.chdir(root)
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("WANDB_DATA_DIR", str(root / "data"))
-        patch.setattr("csilab.runs.sweep._report", lambda folder: None)
+        patch.setattr("csilab.commands.sweep._report", lambda folder: None)
         command = ["-m", "shortcut.w=0.01,0.02", "hydra.sweep.dir=weights", "cache=cache"]
         patch.setattr(sys, "argv", ["csilab", *command, *TINY, *SMALL_RECONSTRUCTOR, *EPOCHS])
         with patch.context() as fault, pytest.raises(SystemExit):

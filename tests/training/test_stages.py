@@ -6,10 +6,10 @@ from torch.testing import assert_close
 
 from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
+from csilab.data.splits import ChannelData, Sizes
 from csilab.errors import InputError
 from csilab.phy.air import Air
 from csilab.phy.system import System
-from csilab.training.data import ChannelData, Sizes
 from csilab.training.fitting import complete
 from csilab.training.modules import CodebookStage, ReconstructorStage, SelectorStage
 from csilab.training.schedule import Hardware, Schedule

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from csilab.phy.parallel import map_batches
+from csilab.kernels.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from csilab.phy.part import Part
+from csilab.part import Part
 from csilab.phy.records import Feedback, Groups, Measurement, Report
 
 

@@ -11,8 +11,8 @@ from csilab.codebooks.search import SEARCHES, port_coefficients, subband_eigenve
 from csilab.codebooks.type2 import payload_bits
 from csilab.errors import check_choice, check_integer
 from csilab.networks.mlp import ResidualMlp
+from csilab.part import Network
 from csilab.phy.linalg import phasor, similarity, unit_power
-from csilab.phy.part import Network
 from csilab.phy.records import Feedback, Groups, Measurement, Report
 from csilab.phy.system import System
 

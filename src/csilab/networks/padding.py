@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from csilab.phy.products import linear
+from csilab.kernels.products import linear
 
 PADDINGS = ("circular", "zero")
 

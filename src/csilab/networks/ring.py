@@ -5,8 +5,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csilab.kernels.products import linear
 from csilab.networks.precision import RealNetwork
-from csilab.phy.products import linear
 
 
 class _Linear(nn.Linear):

@@ -7,8 +7,8 @@ from jaxtyping import Complex, Float, Int
 from torch import Tensor, nn
 
 from csilab.errors import check_integer
+from csilab.kernels.products import linear, linear_power, real_form
 from csilab.phy.linalg import lookup, phasor
-from csilab.phy.products import linear, linear_power, real_form
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 

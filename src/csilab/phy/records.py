@@ -77,6 +77,10 @@ class Feedback(NamedTuple):
     error_variance: Float[Tensor, "sample layer port"] | None = None
 
 
+Record = dict[str, float]
+"""One point of a stage's curves."""
+
+
 class FitLog(NamedTuple):
     """What a `fit` has to tell: curves with one value for each iteration, and one sentence."""
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from csilab.phy.part import Part
+from csilab.part import Part
 from csilab.phy.records import Estimate, Feedback, Uplink
 from csilab.phy.selection import Selection
 

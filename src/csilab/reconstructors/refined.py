@@ -5,8 +5,8 @@ from torch import Tensor
 
 from csilab.errors import check_integer
 from csilab.networks.ring import RingNetwork
+from csilab.part import Network
 from csilab.phy.linalg import phasor, similarity, subband_layers, unit_power
-from csilab.phy.part import Network
 from csilab.phy.records import Channel, Estimate
 from csilab.phy.system import System
 from csilab.reconstructors.base import Evidence

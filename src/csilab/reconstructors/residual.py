@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from csilab.errors import check_number
 from csilab.networks.cnn import CHANNELS, STRIDES, Cnn, peak_normalized, planes
+from csilab.part import Network
 from csilab.phy.dft import DftBasis, Rotation
 from csilab.phy.linalg import divide, phasor, power, subband_layers, unit_power, wideband_layer
-from csilab.phy.part import Network
 from csilab.phy.ports import DftPorts
 from csilab.phy.records import Channel, Estimate, FitLog
 from csilab.phy.system import System

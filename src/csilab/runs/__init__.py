@@ -1,1 +1,1 @@
-"""The commands, and what they share: configs, folders, tracking and checkpoints."""
+"""What a run keeps: its folder, its checkpoint and its log."""

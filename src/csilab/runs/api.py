@@ -6,15 +6,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from csilab.channels.base import HIGHEST_PATH_GAIN_DB, Split
+from csilab.data.splits import CPU, InOrder
 from csilab.errors import InputError, check_integer
+from csilab.evaluation.instant import score
 from csilab.link import FeedbackLink
 from csilab.networks.precision import use_full_float32
 from csilab.phy.air import Air
 from csilab.phy.linalg import mean_power
 from csilab.phy.records import Pair
 from csilab.runs.jobs import Samples
-from csilab.runs.scoring import score
-from csilab.training.data import CPU, InOrder
 
 LEAST_POWER, MOST_POWER = 1e-34, 1e20
 """The mean powers at which a link's float32 arithmetic holds."""

@@ -4,18 +4,18 @@ import hashlib
 import pickle
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-import yaml
 from torch import Tensor
 
 from csilab.errors import InputError
+from csilab.experiment.build import build_link
+from csilab.experiment.config import LOCAL_KEYS, Config
 from csilab.link import ROLES, FeedbackLink
-from csilab.phy.storage import atomic
-from csilab.runs.build import build_link
-from csilab.runs.config import LOCAL_KEYS, Config, flattened, search_path
 from csilab.runs.jobs import CHECKPOINT
+from csilab.runs.trust import require_trusted
+from csilab.storage import atomic
 
 FORMAT_VERSION = 1
 
@@ -80,15 +80,7 @@ def read(run: Path | str, allow: Collection[str] = (), key: str = "run") -> Chec
     stored.setdefault("seen", torch.empty(0, 6))
     if not all(isinstance(stored.get(field), dict) for field in ("config", "parts", "baselines")):
         raise InputError(f"{key}={run}: {path} is not a whole csilab checkpoint")
-    for name, named in flattened(stored["config"]):
-        group, _, last = name.partition(".")
-        if name.endswith("_target_") and not (
-            named in allow or (last == "_target_" and named in known_targets(group))
-        ):
-            raise InputError(
-                f"{key}={run} names {name}={named}, which none of your configs does. "
-                "If you trust that code, add its YAML with --config-dir"
-            )
+    require_trusted(stored["config"], f"{key}={run}", allow)
     return Checkpoint(*(stored[field] for field in Checkpoint._fields))
 
 
@@ -108,18 +100,3 @@ def load_part(link: FeedbackLink, role: str, checkpoint: Checkpoint, run: Path |
         raise InputError(
             f"run={run} has {role} weights of another shape than its code now builds: train again"
         ) from None
-
-
-def known_targets(group: str) -> list[Any]:
-    if group not in (*ROLES, "channel", "loss"):
-        return []
-    files = [file for folder in search_path() for file in (folder / group).glob("*.yaml")]
-    return [_named_target(file) for file in files]
-
-
-def _named_target(file: Path) -> Any:
-    try:
-        option = yaml.safe_load(file.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{file} is not valid YAML: {str(error).splitlines()[0]}") from None
-    return option.get("_target_") if isinstance(option, dict) else None

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from csilab.channels.base import Split, Stored
 from csilab.channels.files.writing import stream_npz
+from csilab.console import say
+from csilab.data.splits import ChannelData, InOrder
 from csilab.errors import InputError
+from csilab.experiment.config import Config
 from csilab.link import FeedbackLink
-from csilab.phy.storage import require_disk
-from csilab.runs.config import Config
 from csilab.runs.folder import output_folder, sweep_folder
-from csilab.training.data import ChannelData, InOrder
-from csilab.training.progress import say
+from csilab.storage import require_disk
 
 
 def _inputs(data: ChannelData) -> tuple[InOrder, NDArray[np.int64], int]:

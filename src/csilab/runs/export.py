@@ -1,54 +1,22 @@
-"""`csilab-export`: a run's networks as ONNX, and its tables as .mat and .npz."""
+"""A link's networks as ONNX, and its tables as .mat and .npz."""
 
 import logging
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.io
 import torch
-from omegaconf import DictConfig
 
-from csilab.errors import InputError
 from csilab.link import FeedbackLink
-from csilab.phy.part import Network, Part
-from csilab.phy.storage import atomic
-from csilab.runs import checkpoint
-from csilab.runs.config import resolved
-from csilab.runs.folder import claim, tidy
-from csilab.training.progress import say
+from csilab.part import Network, Part
+from csilab.storage import atomic
 
 OPSET = 18
 """The lowest that PyTorch's exporter writes, so that most tools can read it."""
 
 Tables = dict[str, Any]
-
-
-@tidy()
-def run(cfg: DictConfig) -> None:
-    config = resolved(cfg)
-    if config["run"] is None:
-        raise InputError("run is not set: name a trained run's folder, as in run=outputs/NAME")
-    link = checkpoint.load(config["run"])
-    networks, tables = networks_of(link), tables_of(link)
-    if not networks and not tables:
-        raise InputError(f"run={config['run']} has no network and no table to export")
-    if networks and not (find_spec("onnx") and find_spec("onnxscript")):
-        raise InputError("networks need the onnx extra: pip install onnx onnxscript")
-    with claim(config) as folder:
-        for name, network in networks.items():
-            write_onnx(folder / f"{name}.onnx", network)
-            with torch.no_grad():
-                ends = network.example, network.module(network.example)
-            shapes = (", ".join(["sample", *map(str, end.shape[1:])]) for end in ends)
-            say("{}.onnx: input [{}], output [{}]".format(name, *shapes))
-        for role, arrays in tables.items():
-            write_tables(folder / role, arrays)
-            listed = (f"{name} {list(array.shape)}" for name, array in arrays.items())
-            say(f"{role}.mat, {role}.npz: {', '.join(listed)}")
-    say(f"Folder: {folder}")
 
 
 def networks_of(link: FeedbackLink) -> dict[str, Network]:

@@ -10,9 +10,9 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
 from csilab.errors import InputError
-from csilab.phy.storage import atomic
-from csilab.runs.config import LOCAL_KEYS, Config, differences
+from csilab.experiment.config import LOCAL_KEYS, Config, differences
 from csilab.runs.jobs import CONFIG, PLAN
+from csilab.storage import atomic
 
 
 def output_folder() -> Path:

@@ -3,10 +3,10 @@
 import copy
 
 from csilab.errors import InputError
+from csilab.experiment.build import build_link, trained_recipe
+from csilab.experiment.config import LOCAL_KEYS, Config, differences, flattened
 from csilab.link import ROLES, FeedbackLink
-from csilab.runs.build import build_link, trained_recipe
 from csilab.runs.checkpoint import Checkpoint, load_part
-from csilab.runs.config import LOCAL_KEYS, Config, differences, flattened
 
 FREE_SYSTEM_KEYS = (
     "users",

@@ -8,14 +8,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from csilab.console import say
 from csilab.errors import check_choice
-from csilab.phy.storage import atomic
-from csilab.runs.build import method_name
-from csilab.runs.config import Config
+from csilab.experiment.build import method_name
+from csilab.experiment.config import Config
+from csilab.phy.records import Record
 from csilab.runs.folder import sweep_folder
 from csilab.runs.jobs import CHECKPOINT, CURVES
 from csilab.runs.sweep import swept_values
-from csilab.training.progress import Record, say
+from csilab.storage import atomic
 
 RUN_ID = "wandb-id.txt"
 

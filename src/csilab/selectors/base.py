@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from csilab.phy.part import Part
+from csilab.part import Part
 from csilab.phy.records import PortRequest, Uplink
 from csilab.phy.selection import Selection
 

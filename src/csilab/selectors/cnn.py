@@ -9,10 +9,10 @@ from torch import Tensor
 from csilab.errors import check_choice
 from csilab.networks.cnn import CHANNELS, STRIDES, Cnn, peak_normalized, planes
 from csilab.networks.losses import Criterion, FocalLoss
+from csilab.part import Network
 from csilab.phy.air import Batch, first_samples
 from csilab.phy.dft import Rotation
 from csilab.phy.linalg import power, unit_power, wideband_layer
-from csilab.phy.part import Network
 from csilab.phy.ports import DftPorts
 from csilab.phy.records import PortRequest, Uplink
 from csilab.phy.selection import Selection

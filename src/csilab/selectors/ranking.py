@@ -4,11 +4,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from csilab.kernels.largest import best_candidate, top_indices
 from csilab.phy.dft import DftBasis, GridPower, Rotation
 from csilab.phy.linalg import divide, mean_power, own_rows, per_sample
 from csilab.phy.ports import DftPorts
 from csilab.phy.records import PortRequest, Uplink
-from csilab.selectors.largest import best_candidate, top_indices
 
 
 def normalized(uplink: Uplink) -> Uplink:

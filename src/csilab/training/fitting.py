@@ -14,13 +14,13 @@ from rich import get_console
 from rich.progress import Progress
 
 from csilab.channels.base import Split
+from csilab.console import say
+from csilab.data.splits import ChannelData
 from csilab.phy.noise import derived_seed
-from csilab.phy.records import FitLog
-from csilab.phy.storage import atomic
-from csilab.training.data import ChannelData
+from csilab.phy.records import FitLog, Record
+from csilab.storage import atomic
 from csilab.training.loaders import Loaders
 from csilab.training.modules import PartStage, SumRateStage
-from csilab.training.progress import Record, say
 from csilab.training.stage import Stage
 
 Listener = Callable[[str, Record], None]

@@ -6,11 +6,11 @@ import pytorch_lightning as pl
 import torch
 
 from csilab.channels.base import Split
+from csilab.data.splits import ChannelData, InOrder
 from csilab.phy.air import Air, Batch
 from csilab.phy.linalg import lookup
 from csilab.phy.noise import FreshNoise
 from csilab.phy.records import Pair
-from csilab.training.data import ChannelData, InOrder
 
 
 class Shuffled:

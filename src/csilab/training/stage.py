@@ -14,13 +14,13 @@ from torch import Tensor
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.networks.precision import has_fast_bfloat16, set_mixed, use_full_float32
+from csilab.part import Part
 from csilab.phy.air import Batch
 from csilab.phy.noise import derived_seed
-from csilab.phy.part import Part
-from csilab.phy.storage import atomic
+from csilab.phy.records import Record
+from csilab.storage import atomic
 from csilab.training.graphs import GraphedStep
 from csilab.training.muon import Muon
-from csilab.training.progress import Record
 from csilab.training.schedule import Hardware, Schedule
 
 

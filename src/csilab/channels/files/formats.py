@@ -15,7 +15,7 @@ import torch
 
 from csilab.channels.files.arrays import Array, Hdf5, Loaded, Mapped, complex_type, describe
 from csilab.errors import InputError
-from csilab.phy.storage import require_memory
+from csilab.storage import require_memory
 
 NUMERIC_KINDS = "iufc"
 UNNAMED = "array"

@@ -11,8 +11,8 @@ from csilab.channels.files.arrays import Array, complex_type, join, packed_run
 from csilab.channels.files.layout import OWN_ORDER, Axes, Layout, linear_array, show
 from csilab.channels.files.overrides import Misread
 from csilab.errors import InputError
-from csilab.phy.storage import require_memory
 from csilab.phy.system import System
+from csilab.storage import require_memory
 
 BLOCK_BYTES = 8 << 20
 PACKED_BLOCK_BYTES = 128 << 20

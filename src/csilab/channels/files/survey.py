@@ -14,7 +14,7 @@ from csilab.channels.files.arrays import Mapped
 from csilab.channels.files.layout import as_ranges, show
 from csilab.channels.files.overrides import Misread, Overrides
 from csilab.channels.files.reader import Reader, peaks, range_shifts
-from csilab.phy.storage import require_disk
+from csilab.storage import require_disk
 
 HELD_BYTES = 256 << 20
 LISTED_RANGES = 24

@@ -17,7 +17,7 @@ from csilab.channels.base import Source
 from csilab.channels.files import matfile, settings
 from csilab.errors import InputError, check_integer
 from csilab.phy.records import Pair
-from csilab.phy.storage import atomic, require_disk
+from csilab.storage import atomic, require_disk
 
 Shapes = Mapping[str, tuple[tuple[int, ...], DTypeLike]]
 """Each array's whole shape and its type."""

@@ -11,9 +11,9 @@ from jaxtyping import Complex, Float
 from torch import Tensor, nn
 
 from csilab.errors import InputError
+from csilab.kernels.products import linear, linear_power, real_form
 from csilab.phy.dft import axis_grid, centered_dft, from_middle
 from csilab.phy.linalg import divide, elementwise, phasor
-from csilab.phy.products import linear, linear_power, real_form
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 

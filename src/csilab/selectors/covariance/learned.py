@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from csilab.errors import check_integer, check_number
 from csilab.networks.ring import RingNetwork
+from csilab.part import Network
 from csilab.phy.air import Batch
 from csilab.phy.dft import axis_grid
 from csilab.phy.linalg import unit_power
 from csilab.phy.noise import Stream
-from csilab.phy.part import Network
 from csilab.phy.records import Channel, PortRequest, Uplink
 from csilab.phy.system import System
 from csilab.selectors.covariance.base import CovarianceSelector

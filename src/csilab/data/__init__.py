@@ -1,0 +1,1 @@
+"""The splits of a source of channels, their cache, and their batches."""

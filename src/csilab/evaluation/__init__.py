@@ -1,0 +1,1 @@
+"""Scoring links on many samples."""

@@ -1,0 +1,55 @@
+"""Links' metrics on any number of samples, a few batches at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from csilab.data.splits import InOrder
+from csilab.link import FeedbackLink
+from csilab.metrics.scoring import Scorer
+from csilab.phy.air import Batch
+from csilab.phy.ports import Antennas
+from csilab.phy.selection import Selection
+from csilab.runs.jobs import Samples
+
+PERFECT = "perfect"
+
+
+def _scores(
+    links: Mapping[str, FeedbackLink], batch: Batch, perfect: bool
+) -> Iterator[tuple[str, dict[str, Tensor]]]:
+    scorer = Scorer(batch, next(iter(links.values())).codebook.rank)
+    selections: dict[tuple[Any, ...], Selection] = {}
+    for name, link in links.items():
+        key = (link.selector, link.codebook)
+        outcome = link(batch, selections.get(key))
+        selections[key] = outcome.selection
+        yield name, scorer(outcome)
+    if perfect:
+        antennas = Antennas(batch.air.system.antennas, batch.downlink.device)
+        yield PERFECT, scorer.of_estimate(scorer.layers, antennas)
+
+
+def score(
+    links: Mapping[str, FeedbackLink], batches: InOrder, perfect: bool = False
+) -> dict[str, Samples]:
+    """Each link on the same drops and the same noise and, with `perfect`, perfect CSI."""
+    batches = batches.sized_for(*links.values())
+    # Filled in place: small arrays kept from each batch would pin the freed memory around them.
+    stores: dict[str, Samples] = defaultdict(dict)
+    filled: dict[tuple[str, str], int] = defaultdict(int)
+    for scored in batches.map(lambda batch: list(_scores(links, batch, perfect)), "Scoring"):
+        for name, scores in scored:
+            for metric, values in scores.items():
+                if metric not in stores[name]:
+                    stores[name][metric] = np.empty(len(batches.samples), np.float32)
+                start = filled[name, metric]
+                stores[name][metric][start : start + len(values)] = values.cpu().numpy()
+                filled[name, metric] += len(values)
+    return {
+        name: {metric: values[: filled[name, metric]] for metric, values in store.items()}
+        for name, store in stores.items()
+    }

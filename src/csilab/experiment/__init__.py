@@ -1,0 +1,1 @@
+"""What a config means: its parts, stages and baselines, and its identity."""
