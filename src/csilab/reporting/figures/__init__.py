@@ -1,1 +1,4 @@
 """Figures of a run, and those of the papers."""
+
+FIGURES = ("fig2", "fig3", "fig4", "fig5", "payload", "clustering")
+"""The names that `figures=` may take."""
