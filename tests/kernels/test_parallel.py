@@ -1,4 +1,5 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -39,3 +40,22 @@ def test_an_error_reaches_the_caller_and_the_threads_come_back(three_threads):
     with pytest.raises(ZeroDivisionError):
         list(map_batches(lambda number: 1 / number, [1, 0, 2], CPU))
     assert torch.get_num_threads() == 3
+
+
+def in_a_new_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
+def test_overlapping_calls_change_the_count_of_no_thread_of_the_user(three_threads):
+    first, second = (map_batches(abs, range(20), CPU) for _ in range(2))
+    next(first)
+    assert torch.get_num_threads() == 3
+    assert in_a_new_thread(lambda: (next(second), torch.get_num_threads())) == (0, 3)
+    assert list(first) == list(second) == list(range(1, 20))
+    assert torch.get_num_threads() == in_a_new_thread(torch.get_num_threads) == 3
+
+
+def test_an_error_in_reading_reaches_the_caller(three_threads):
+    with pytest.raises(ZeroDivisionError):
+        list(map_batches(abs, (1 / number for number in [3, 2, 1, 0]), CPU))

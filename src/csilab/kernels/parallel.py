@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
+from threading import Lock, Thread
 from typing import TypeVar
 
 import torch
@@ -13,31 +14,54 @@ U = TypeVar("U")
 MAX_WORKERS = 8
 """Past this the interpreter's lock limits the gain, and each batch in flight takes memory."""
 
+_default_threads = Lock()
+
+
+def map_batches_reference(
+    function: Callable[[T], U], batches: Iterable[T], device: torch.device
+) -> Iterator[U]:
+    """`function` of each batch, in order and with no gradients."""
+    return map(torch.no_grad()(function), batches)
+
 
 def map_batches(
     function: Callable[[T], U], batches: Iterable[T], device: torch.device
 ) -> Iterator[U]:
-    """`map`, in order and with no gradients, with a CPU's threads dealt out among the batches.
+    """The same, with the caller's CPU threads dealt out among several batches at once.
 
-    A link is many small operations, and sorts and factorizations that use one core.
+    It is faster because a link is many small operations, sorts and factorizations, each of which
+    can use only one core. The caller's own thread count never changes.
     """
-    function, rest = torch.no_grad()(function), iter(batches)
+    with _default_threads:
+        threads = torch.get_num_threads()
     # Drawn with every thread, since the first draw may simulate a whole split.
-    first = list(islice(rest, 2))
-    if device.type != "cpu" or len(first) < 2:
-        yield from map(function, chain(first, rest))
+    first = list(islice(rest := iter(batches), 2))
+    workers, batches = min(threads, MAX_WORKERS), chain(first, rest)
+    if device.type != "cpu" or workers == 1 or len(first) < 2:
+        yield from map_batches_reference(function, batches, device)
         return
-    threads = torch.get_num_threads()
-    workers = min(threads, MAX_WORKERS)
     pending: deque[Future[U]] = deque()
-    torch.set_num_threads(threads // workers)
-    try:
-        with ThreadPoolExecutor(workers) as pool:
-            for batch in chain(first, rest):
-                pending.append(pool.submit(function, batch))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
+    with _pool(1, 1) as reader, _pool(workers, threads // workers) as pool:
+        while drawn := reader.submit(list, islice(batches, 1)).result():
+            pending.append(pool.submit(torch.no_grad()(function), *drawn))
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
-    finally:
-        torch.set_num_threads(threads)
+        while pending:
+            yield pending.popleft().result()
+
+
+def _pool(workers: int, threads_each: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, initializer=_set_own_threads, initargs=(threads_each,))
+
+
+def _set_own_threads(count: int) -> None:
+    """Set the count of a new thread alone.
+
+    Each thread has its own count, which starts from a default. `torch.set_num_threads` sets both
+    the caller's count and that default, so a thread that does nothing else puts the default back.
+    """
+    with _default_threads:
+        restore = Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
+        torch.set_num_threads(count)
+        restore.start()
+        restore.join()

@@ -3,11 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+from csilab.kernels.precision import has_fast_bfloat16 as has_fast_bfloat16
 
 
 def use_full_float32() -> None:
