@@ -18,7 +18,7 @@ from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
 from csilab.codebooks.nr.rel17 import Rel17
 from csilab.codebooks.type2 import Type2
-from csilab.data.splits import CPU, InOrder
+from csilab.data.batches import CPU, Batches
 from csilab.evaluation.instant import PERFECT, score
 from csilab.experiment.baselines import best_rel16
 from csilab.experiment.build import build, recipe
@@ -89,7 +89,7 @@ def pairs(source):
 @cache
 def scored(link, source="fresh", snr=FIVE, conditions=IDEAL, row="link"):
     samples, air = InMemory(pairs(source)), Air(link.system, snr, conditions)
-    return score({"link": link}, InOrder(samples, air, 0, Split.FILE, CPU), row == PERFECT)[row]
+    return score({"link": link}, Batches(samples, air, 0, Split.FILE, CPU), row == PERFECT)[row]
 
 
 @cache

@@ -9,6 +9,7 @@ from csilab.errors import InputError
 from csilab.metrics.accuracy import nmse, sgcs
 from csilab.metrics.scoring import Scorer
 from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.drops import dealt
 from csilab.phy.linalg import mean_power, subband_layers
 from csilab.phy.ports import Antennas
 from csilab.phy.records import Pair
@@ -32,7 +33,7 @@ def same_report(first, second):
     ("system", "count"), [(PAPER, 32), (System(horizontal=6, vertical=1, subbands=13, users=3), 7)]
 )
 def test_type2_agrees_with_a_numpy_loop(make_link, uma, numpy_type2, system, count):
-    batch = Air(system).sound(uma(system, 32))
+    batch = Air(system).sound(uma(system, 32), drops=dealt(torch.arange(32), system.users))
     link = make_link(system, "strongest", count=count)
     expected = numpy_type2(batch.downlink.numpy(), batch.uplink.channel.numpy(), system, count)
     np.testing.assert_allclose(link(batch).estimate[:, 0], expected.pop("estimate"), atol=1e-5)

@@ -92,7 +92,7 @@ def test_rel17_keeps_the_rate_of_the_papers_report(shared, downlink):
 
     def rate(codebook):
         estimate = FeedbackLink(system, Paired(system), codebook)(batch).estimate
-        rates = user_rates(unit_power(downlink), estimate, air.downlink_snr(downlink), system.users)
+        rates = user_rates(unit_power(downlink), estimate, air.downlink_snr(downlink), batch.drops)
         return rates.sum(1).mean()
 
     assert rate(Rel17(system)) > 0.97 * rate(Type2(system))

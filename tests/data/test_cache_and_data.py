@@ -8,7 +8,7 @@ import torch
 from csilab.channels.base import Split
 from csilab.channels.rays import RayModel
 from csilab.channels.urban import UrbanMacro
-from csilab.data import splits as data_module
+from csilab.data import batches as data_module
 from csilab.data.cache import CachedSamples
 from csilab.data.splits import CPU, ChannelData, Sizes
 from csilab.errors import InputError

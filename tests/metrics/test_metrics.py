@@ -48,12 +48,48 @@ def test_the_gain_and_rate_of_eigen_beams(gaussian):
         assert_close(single_user_rate(downlink, layers[:, :rank], snr), expected)
 
 
+def together(users):
+    return torch.arange(users)[None]
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("error", [0, 0.3])
+def test_the_sum_rate_serves_every_layer(gaussian, rank, error):
+    """Beside a loop that decodes each user's layers one by one, with MMSE and cancellation."""
+    layers = subband_layers(gaussian(5, 4, 16, 2), rank)
+    estimate, snr = layers + error * gaussian(*layers.shape), 10 ** torch.arange(5.0)
+    drop, expected = [3, 0, 4], np.zeros(3)
+    for subband in range(2):
+        beams = np.linalg.pinv(estimate[drop, ..., subband].flatten(0, 1).numpy().astype(complex))
+        beams /= np.linalg.norm(beams, axis=0)
+        for place, user in enumerate(drop):
+            heard = (
+                layers[user, ..., subband].numpy() @ beams * (float(snr[user]) / (3 * rank)) ** 0.5
+            )
+            for stream in range(place * rank, (place + 1) * rank):
+                own = heard[:, stream].copy()
+                heard[:, stream] = 0
+                sinr = own.conj() @ np.linalg.solve(np.eye(rank) + heard @ heard.conj().T, own)
+                expected[place] += np.log2(1 + sinr.real) / 2
+    found = user_rates(layers, estimate, snr, torch.tensor([drop]))
+    np.testing.assert_allclose(found[0], expected, rtol=1e-4)
+
+
+def test_more_layers_than_antennas_have_no_sum_rate(gaussian):
+    system = System(horizontal=2, vertical=2, ue_antennas=2)
+    scorer = Scorer(Air(system, Snr(downlink_db=0)).sound(Pair(gaussian(5, 2, 8, 8))), 2)
+    assert "sum_rate" in scorer.of_estimate(scorer.layers[:, :1], PORTS)
+    assert scorer.of_estimate(scorer.layers, PORTS).keys() & {"rate", "sum_rate"} == {"rate"}
+
+
 @pytest.mark.parametrize("snr", [10.0, 1e9])
 def test_zero_forcing_on_perfect_csi(gaussian, snr):
     downlink = gaussian(4, 1, 8, 1)
     rows = downlink[:, 0, :, 0].to(torch.complex128)
     expected = torch.log2(1 + snr / 4 / torch.linalg.inv(rows @ rows.mH).diagonal().real)
-    found = user_rates(downlink, downlink * gaussian(4, 1, 1, 1), torch.full((4,), snr), 4)
+    found = user_rates(
+        downlink, downlink * gaussian(4, 1, 1, 1), torch.full((4,), snr), together(4)
+    )
     assert_close(found[0], expected.float(), rtol=1e-4, atol=0)
 
 
@@ -71,7 +107,7 @@ def test_users_with_the_same_estimate_share_a_beam(gaussian, factor):
     expected = unit_norm(torch.linalg.pinv(unit_norm(estimates, -1), rtol=1e-5), 0)
     assert_close(zero_forcing(estimates).to(expected.dtype), expected, atol=2e-3, rtol=0)
     downlink = estimates[:, None, :, None]
-    rates = user_rates(downlink, downlink, torch.full((4,), 1e4), 4)[0]
+    rates = user_rates(downlink, downlink, torch.full((4,), 1e4), together(4))[0]
     # Each of the two hears the other as loudly as itself.
     assert rates[:2].tolist() == pytest.approx([1, 1], abs=0.01)
     assert (rates[2:] > 10).all()
@@ -94,17 +130,20 @@ def test_zero_forcing_agrees_with_an_svd_as_two_users_merge(
 
 def test_a_user_with_no_estimate_gets_no_rate(gaussian):
     downlink = gaussian(3, 1, 8, 2)
-    rates = user_rates(downlink, downlink * torch.arange(3).view(3, 1, 1, 1), torch.ones(3), 3)
+    rates = user_rates(
+        downlink, downlink * torch.arange(3).view(3, 1, 1, 1), torch.ones(3), together(3)
+    )
     assert rates[0, 0] == 0 and (rates[0, 1:] > 0).all()
 
 
 def test_the_conditions_reach_the_rates(gaussian):
     system, downlink = System(), gaussian(12, 1, 32, 8)
     estimate = downlink + gaussian(12, 1, 32, 8)
+    drops = torch.tensor([[0, 11, 2, 7, 4], [9, 1, 3, 5, 10]])
     plain, net, regularized = (
-        Scorer(Air(system, Snr(downlink_db=0), each).sound(Pair(downlink))).of_estimate(
-            estimate, PORTS
-        )
+        Scorer(
+            Air(system, Snr(downlink_db=0), each).sound(Pair(downlink), drops=drops)
+        ).of_estimate(estimate, PORTS)
         for each in (None, Conditions(pilot_overhead=True), Conditions(regularization=0.5))
     )
     assert plain["sum_rate"].shape == (2,)
@@ -112,7 +151,7 @@ def test_the_conditions_reach_the_rates(gaussian):
         assert_close(net[name], plain[name] * (1 - 32 / 840))
     downlink = downlink / power(downlink).mean((1, 2, 3), keepdim=True).sqrt()
     assert_close(
-        regularized["sum_rate"], user_rates(downlink, estimate, torch.ones(12), 5, 0.5).sum(1)
+        regularized["sum_rate"], user_rates(downlink, estimate, torch.ones(12), drops, 0.5).sum(1)
     )
 
 

@@ -157,3 +157,11 @@ def test_the_noise_is_circular_with_unit_power():
     noise = FixedNoise().normal(Stream.PILOTS, torch.empty(1000, 100))
     assert float(power(noise).mean()) == pytest.approx(1, abs=0.02)
     assert noise.square().mean().abs() < 0.02
+
+
+@given(st.lists(st.integers(0, 699), min_size=1, max_size=300))
+def test_a_samples_noise_follows_its_row_in_any_order(rows):
+    whole = FixedNoise(1, 2).normal(Stream.UPLINK, torch.empty(700, 3))
+    picked = FixedNoise(1, 2, rows=np.unique(rows)[::-1])
+    found = picked.normal(Stream.UPLINK, torch.empty(len(picked.rows), 3))
+    assert_close(found, whole[picked.rows.tolist()])

@@ -11,7 +11,7 @@ from csilab.channels.base import Split
 from csilab.channels.deepmimo import DeepMimo
 from csilab.channels.files.source import ChannelFile
 from csilab.channels.urban import UrbanMacro
-from csilab.data.splits import CHUNK_ELEMENTS
+from csilab.data.batches import CHUNK_ELEMENTS
 from csilab.errors import InputError
 from csilab.phy.air import Air
 from csilab.phy.records import Pair
@@ -121,7 +121,7 @@ def test_a_method_whose_pilots_fill_the_band_has_no_rate(csilab, tiny):
 
 
 def test_a_covariance_links_estimates_keep_their_places(csilab, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("csilab.data.splits.COVARIANCE_ENTRIES", 10 * 128**2)
+    monkeypatch.setattr("csilab.data.batches.COVARIANCE_ENTRIES", 10 * 128**2)
     keys = ["selector=periodogram", "data.test_samples=33", f"estimates={tmp_path}/e.npz"]
     result = csilab("evaluate", *(key for key in tiny if "test_samples" not in key), *keys)
     downlink = UrbanMacro(System()).sample(33, 0, Split.TEST).downlink.numpy()

@@ -50,6 +50,7 @@ def run(cfg: DictConfig) -> None:
         test = data.batches(Split.TEST)
     else:
         test, notes = unseen(config, data, stored) if stored else (data.whole(), notes)
+        test = test.mixed()
     estimates = estimates_path(config, link, data)
 
     if stored:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from csilab.console import say
-from csilab.data.splits import InOrder
+from csilab.data.batches import Batches
 from csilab.evaluation.instant import score
 from csilab.experiment.baselines import Method
 from csilab.link import FeedbackLink
@@ -20,14 +20,14 @@ from csilab.runs.tracking import Tracker
 from csilab.storage import atomic
 
 
-def objective(link: FeedbackLink, validation: InOrder) -> dict[str, Any]:
+def objective(link: FeedbackLink, validation: Batches) -> dict[str, Any]:
     """What a sweeper should maximize: the validation sum rate, or SGCS where there is no rate."""
     samples = score({"link": link}, validation)["link"]
     metric = "sum_rate" if "sum_rate" in samples else "sgcs"
     return {"metric": f"val_{metric}", "value": float(samples[metric].mean(dtype=np.float64))}
 
 
-def _rows(methods: list[Method], samples: dict[str, Samples], batches: InOrder) -> list[Row]:
+def _rows(methods: list[Method], samples: dict[str, Samples], batches: Batches) -> list[Row]:
     snr_db = batches.air.snr.db
     numeric = not isinstance(snr_db, str) and any(m.link.needs_uplink for m in methods)
     described = {name: (link.num_ports, note) for name, link, note in methods}
@@ -59,7 +59,7 @@ def already_finished(folder: Path, estimates: Path | None) -> bool:
 
 def conclude(
     methods: list[Method],
-    batches: InOrder,
+    batches: Batches,
     folder: Path,
     tracker: Tracker,
     extras: dict[str, Any],

@@ -1,35 +1,21 @@
 """Noisy-uplink, perfect-downlink batches from a simulator or a file."""
 
-import copy
 import gc
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from csilab.channels.base import Samples, Simulator, Source, Split, Stored, gathered
-from csilab.console import counted
+from csilab.data.batches import CPU, Batches
 from csilab.data.cache import CachedSamples
 from csilab.errors import InputError, check_integer
-from csilab.kernels.parallel import map_batches
-from csilab.link import FeedbackLink
-from csilab.phy.air import Air, Batch
-from csilab.phy.noise import FixedNoise
+from csilab.phy.air import Air
 from csilab.phy.records import Pair
 from csilab.storage import require_memory
-
-T = TypeVar("T")
-CPU = torch.device("cpu")
-CHUNK_ELEMENTS = {"cpu": 2**18, "cuda": 2**21}
-"""Channel elements scored at once: what fits a CPU's cache, or keeps a GPU busy."""
-
-COVARIANCE_ENTRIES = 6_000_000
-"""The same for covariances, each of which is far larger than its channel."""
 
 
 @dataclass(frozen=True)
@@ -63,56 +49,6 @@ class Prefix:
         return self.samples.read(rows)
 
 
-def _moved(pair: Pair, device: torch.device) -> Pair:
-    return Pair(pair.downlink.to(device), None if pair.uplink is None else pair.uplink.to(device))
-
-
-class InOrder:
-    """Whole drops in order, each sample with the noise that is fixed to it."""
-
-    def __init__(
-        self, samples: Samples, air: Air, seed: int, split: Split, device: torch.device
-    ) -> None:
-        self.samples, self.air, self.device = samples, air, device
-        self.noise = FixedNoise(seed, int(split))
-        self.training = split in (Split.TRAIN, Split.VALIDATION)
-        system = air.system
-        drops = CHUNK_ELEMENTS[device.type] // (math.prod(system.sample_shape) * system.users)
-        self.batch_size = max(drops, 1) * system.users
-
-    def __len__(self) -> int:
-        return len(self._starts())
-
-    def sized_for(self, *links: FeedbackLink) -> "InOrder":
-        """The same samples and noise, in smaller batches on a CPU if a link makes covariances."""
-        if self.device.type != "cpu" or not any(link.selector.has_prior for link in links):
-            return self
-        smaller, system = copy.copy(self), self.air.system
-        most = min(COVARIANCE_ENTRIES // (system.elements * system.subbands) ** 2, self.batch_size)
-        smaller.batch_size = max(most // system.users, 1) * system.users
-        return smaller
-
-    def pairs(self) -> Iterator[Pair]:
-        for start in self._starts():
-            rows = np.arange(start, min(start + self.batch_size, len(self.samples)))
-            yield _moved(self.samples.read(rows), self.device)
-
-    def __iter__(self) -> Iterator[Batch]:
-        return map(self._sounded, self._starts(), self.pairs())
-
-    def map(self, function: Callable[[Batch], T], description: str = "") -> Iterator[T]:
-        """`function` of each batch, in order, with no gradients and under a progress bar."""
-        pairs = counted(self.pairs(), len(self.samples), description)
-        read = zip(self._starts(), pairs, strict=True)
-        return map_batches(lambda each: function(self._sounded(*each)), read, self.device)
-
-    def _starts(self) -> range:
-        return range(0, len(self.samples), self.batch_size)
-
-    def _sounded(self, start: int, pair: Pair) -> Batch:
-        return self.air.sound(pair, self.noise._replace(start=start), self.training)
-
-
 class ChannelData:
     """The three splits of a source. They never overlap, and each is made when first used."""
 
@@ -135,13 +71,13 @@ class ChannelData:
             raise InputError(f"the channels are too few to fill a {split.name.lower()} part")
         return part
 
-    def batches(self, split: Split, limit: int | None = None) -> InOrder:
-        return InOrder(self.samples(split, limit), self.air, self.sizes.seed, split, self.device)
+    def batches(self, split: Split, limit: int | None = None) -> Batches:
+        return Batches(self.samples(split, limit), self.air, self.sizes.seed, split, self.device)
 
-    def whole(self) -> InOrder:
+    def whole(self) -> Batches:
         """Every sample of a stored source."""
         assert isinstance(self.source, Stored)
-        return InOrder(self.source.whole(), self.air, self.sizes.seed, Split.FILE, self.device)
+        return Batches(self.source.whole(), self.air, self.sizes.seed, Split.FILE, self.device)
 
     def check_room(self) -> None:
         """Refuse a training split that cannot be held in memory."""

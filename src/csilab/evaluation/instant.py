@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from csilab.data.splits import InOrder
+from csilab.data.batches import Batches
 from csilab.link import FeedbackLink
-from csilab.metrics.scoring import Scorer
+from csilab.metrics.scoring import Samples, Scorer
 from csilab.phy.air import Batch
 from csilab.phy.ports import Antennas
 from csilab.phy.selection import Selection
-from csilab.runs.jobs import Samples
 
 PERFECT = "perfect"
+BY_DROP = ("sum_rate", "user_rate")
+"""The metrics that stand in the order of the drops. The rest stand in that of the samples."""
 
 
 def _scores(
@@ -34,7 +35,7 @@ def _scores(
 
 
 def score(
-    links: Mapping[str, FeedbackLink], batches: InOrder, perfect: bool = False
+    links: Mapping[str, FeedbackLink], batches: Batches, perfect: bool = False
 ) -> dict[str, Samples]:
     """Each link on the same drops and the same noise and, with `perfect`, perfect CSI."""
     batches = batches.sized_for(*links.values())
@@ -49,7 +50,11 @@ def score(
                 start = filled[name, metric]
                 stores[name][metric][start : start + len(values)] = values.cpu().numpy()
                 filled[name, metric] += len(values)
+    places = batches.order.argsort()
     return {
-        name: {metric: values[: filled[name, metric]] for metric, values in store.items()}
+        name: {
+            metric: values[: filled[name, metric]] if metric in BY_DROP else values[places]
+            for metric, values in store.items()
+        }
         for name, store in stores.items()
     }

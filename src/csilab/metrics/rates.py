@@ -6,8 +6,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from csilab.phy.drops import Drops, streams
 from csilab.phy.linalg import energy, inverse_root, power
-from csilab.phy.precoding import by_drop, zero_forcing
+from csilab.phy.precoding import zero_forcing
 from csilab.phy.records import Channel, Estimate
 
 
@@ -20,26 +21,39 @@ def single_user_rate(
     received = received * inverse_root(energy(estimate, 2)).transpose(1, 2)
     if rank == 1:
         return torch.log1p(snr[:, None] * power(received).sum((1, 2))).mean(-1) / math.log(2)
-    received = received.movedim(-1, 1).to(torch.complex128)
-    gram = received.mH @ received * (snr / rank)[:, None, None, None]
-    nats = torch.linalg.slogdet(gram + torch.eye(rank, device=gram.device)).logabsdet
-    return nats.mean(-1).float() / math.log(2)
+    received = received.movedim(-1, 1).mT.to(torch.complex128)
+    return _log2_det(received * (snr / rank).sqrt()[:, None, None, None]).mean(-1).float()
 
 
 def user_rates(
-    layer: Estimate,
+    layers: Estimate,
     estimate: Estimate,
     snr: Float[Tensor, " sample"],
-    users: int,
+    drops: Drops,
     regularization: float = 0.0,
 ) -> Float[Tensor, "drop user"]:
-    """Each user's log2(1 + SINR) on its strongest layer, under zero-forcing at equal power.
+    """Each user's rate, with every layer of its drop served by zero-forcing at equal power.
 
-    A drop is `users` consecutive samples, and samples past the last whole drop are left out.
+    A UE receives through its strongest combiners, one for each layer, which `layers` holds. It
+    decodes its own layers jointly: log2 det(I + Q⁻¹SSᴴ), where S is the channel of its own layers
+    and Q the covariance of the noise and of the other users' layers. With one layer, that is
+    log2(1 + SINR).
     """
-    gains = power(zero_forcing(by_drop(estimate, users), regularization, by_drop(layer, users)))
-    gains = gains * snr[: len(gains) * users].view(-1, 1, users, 1) / users
+    users, rank = drops.shape[1], estimate.shape[1]
+    received = zero_forcing(streams(estimate, drops), regularization, streams(layers, drops))
+    share = snr[drops][:, None] / (users * rank)
     # Subtracting the signal from the total would cancel to zero at high SNR.
-    interference = (gains * (1 - torch.eye(users, device=gains.device))).sum(-1)
-    sinr = gains.diagonal(dim1=-2, dim2=-1) / (1 + interference)
-    return torch.log2(1 + sinr).mean(1).float()
+    others = 1 - torch.eye(users, device=snr.device)
+    if rank == 1:
+        gains = power(received) * share[..., None]
+        sinr = gains.diagonal(dim1=-2, dim2=-1) / (1 + (gains * others).sum(-1))
+        return torch.log2(1 + sinr).mean(1).float()
+    received = received.unflatten(2, (users, rank)) * share[..., None, None].sqrt()
+    interference = received * others.repeat_interleave(rank, 1)[:, None]
+    return (_log2_det(received) - _log2_det(interference)).mean(1).float()
+
+
+def _log2_det(rows: Tensor) -> Tensor:
+    """log2 det(I + AAᴴ) of each matrix A."""
+    identity = torch.eye(rows.shape[-2], device=rows.device)
+    return torch.linalg.slogdet(identity + rows @ rows.mH).logabsdet / math.log(2)

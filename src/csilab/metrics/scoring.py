@@ -16,6 +16,9 @@ from csilab.phy.ports import Ports
 from csilab.phy.records import Estimate
 from csilab.phy.selection import Outcome
 
+Samples = dict[str, NDArray[np.float32]]
+"""One method's metrics for each sample, with `sum_rate` for each drop."""
+
 METRICS = ("bits", "port_power", "sgcs", "nmse_db", "sum_rate", "normalized_gain", "rate")
 
 
@@ -23,7 +26,7 @@ class Scorer:
     """Scores any number of estimates against one batch's true downlinks."""
 
     def __init__(self, batch: Batch, rank: int = 1) -> None:
-        self.air = batch.air
+        self.air, self.drops = batch.air, batch.drops
         self.snr = batch.air.downlink_snr(batch.downlink)
         self.downlink = unit_power(batch.downlink)
         self.layers = subband_layers(self.downlink, rank)
@@ -52,11 +55,11 @@ class Scorer:
         if coherent and rank == 1:
             scores["nmse"] = nmse(wideband_layer(self.downlink), estimate)
         if self.snr is not None:
-            users, net = self.air.system.users, self.air.data_share(ports)
+            system, net = self.air.system, self.air.data_share(ports)
             scores["rate"] = net * single_user_rate(self.downlink, estimate, self.snr)
-            if len(estimate) >= users:
-                regularization = self.air.conditions.regularization
-                rates = net * user_rates(strongest, estimate, self.snr, users, regularization)
+            if len(self.drops) and system.users * rank <= system.antennas:
+                alpha, layers = self.air.conditions.regularization, self.layers[:, :rank]
+                rates = net * user_rates(layers, estimate, self.snr, self.drops, alpha)
                 scores |= {"user_rate": rates.flatten(), "sum_rate": rates.sum(1)}
         return scores
 

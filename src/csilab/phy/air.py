@@ -10,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from csilab.errors import InputError, check_choice, check_integer, check_number
+from csilab.phy.drops import Drops, random_drops
 from csilab.phy.linalg import divide, mean_power, per_sample, phasor, unit_power
 from csilab.phy.noise import FixedNoise, Noise, Stream
 from csilab.phy.ports import PortChannel, Ports
@@ -75,13 +76,17 @@ class Conditions:
 
 
 class Batch(NamedTuple):
-    """Samples as a link meets them. Only oracles and training labels use the clean channels."""
+    """Samples as a link meets them. Only oracles and training labels use the clean channels.
+
+    `drops` says which of the samples are served together.
+    """
 
     downlink: Channel
     clean_uplink: Channel | None
     uplink: Uplink | None
     air: "Air"
     noise: Noise
+    drops: Drops
 
 
 def first_samples(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
@@ -89,7 +94,8 @@ def first_samples(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
     for batch in batches:
         heard = batch.uplink and Uplink(*(each[:count] for each in batch.uplink))
         clean = None if batch.clean_uplink is None else batch.clean_uplink[:count]
-        yield batch._replace(downlink=batch.downlink[:count], clean_uplink=clean, uplink=heard)
+        drops = batch.drops[(batch.drops < count).all(1)]
+        yield Batch(batch.downlink[:count], clean, heard, batch.air, batch.noise, drops)
         if (count := count - len(batch.downlink)) <= 0:
             return
 
@@ -109,11 +115,22 @@ class Air:
         if self.snr.uses_budget and not has_path_loss:
             raise InputError("snr=link_budget needs channels with path loss, and these have none")
 
-    def sound(self, pair: Pair, noise: Noise | None = None, training: bool = False) -> Batch:
-        """Sound the uplink. `training` takes the training range of SNRs, where there is one."""
+    def sound(
+        self,
+        pair: Pair,
+        noise: Noise | None = None,
+        training: bool = False,
+        drops: Drops | None = None,
+    ) -> Batch:
+        """Sound the uplink. `training` takes the training range of SNRs, where there is one.
+
+        Unless `drops` says who is served together, the users are dealt out at random.
+        """
         noise = noise or FixedNoise()
+        if drops is None:
+            drops = random_drops(len(pair.downlink), self.system.users, pair.downlink.device)
         if pair.uplink is None:
-            return Batch(pair.downlink, None, None, self, noise)
+            return Batch(pair.downlink, None, None, self, noise, drops)
         snr, signal = self.snr, mean_power(pair.uplink)
         if training and snr.low_db is not None and snr.high_db is not None:
             uniform = noise.normal(Stream.SNR, signal).angle() / (2 * math.pi) + 0.5
@@ -125,7 +142,7 @@ class Air:
         deviation = per_sample(noise_power.sqrt(), pair.uplink)
         heard = pair.uplink + deviation * noise.normal(Stream.UPLINK, pair.uplink)
         uplink = Uplink(heard, noise_power * 10 ** (snr.noise_error_db / 10))
-        return Batch(pair.downlink, pair.uplink, uplink, self, noise)
+        return Batch(pair.downlink, pair.uplink, uplink, self, noise, drops)
 
     def measure(self, batch: Batch, ports: Ports) -> Measurement:
         """What the UE sees of CSI-RS on `ports`."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from csilab.phy.linalg import elementwise
@@ -45,21 +46,40 @@ class FreshNoise:
 
 
 class FixedNoise(NamedTuple):
-    """The noise of samples `start`, `start + 1`, ...: the same on any device, in any batch."""
+    """Noise that is fixed to each sample's number: the same on any device, and in any batch.
+
+    `rows` numbers the samples of the batch. By default they are `start`, `start + 1` and so on.
+    """
 
     seed: int = 0
     split: int = 0
     start: int = 0
+    rows: NDArray[np.int64] | None = None
+
+    def _words(self, stream: Stream, count: int, size: int) -> NDArray[np.uint64]:
+        """`size` random words for each sample. Each block of samples has a generator of its own."""
+        rows = self.start + np.arange(count) if self.rows is None else self.rows[:count]
+        order, words = rows.argsort(), np.empty((count, size), np.uint64)
+        rows = rows[order]
+        # Each run of consecutive rows within a block is one draw.
+        firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (rows % BLOCK == 0)).tolist()
+        block = reached = -1
+        for first, stop, row in zip(
+            firsts, [*firsts[1:], count], rows[firsts].tolist(), strict=False
+        ):
+            if row // BLOCK != block:
+                block, reached = row // BLOCK, row - row % BLOCK
+                source = np.random.PCG64([self.seed, self.split, block, int(stream)])
+            words[first:stop] = source.advance((row - reached) * size).random_raw(
+                (stop - first, size)
+            )
+            reached = row + stop - first
+        return words[order.argsort()]
 
     def normal(self, stream: Stream, like: Tensor) -> Tensor:
-        size, stop = 2 * math.prod(like.shape[1:]), self.start + len(like)
-        parts = []
-        for block in range(self.start // BLOCK, math.ceil(stop / BLOCK)):
-            first, last = max(self.start - block * BLOCK, 0), min(stop - block * BLOCK, BLOCK)
-            source = np.random.PCG64([self.seed, self.split, block, int(stream)])
-            parts.append(source.advance(first * size // 2).random_raw((last - first) * size // 2))
+        words = self._words(stream, len(like), math.prod(like.shape[1:]))
         # 24 bits from each half of a word, as NumPy's own float32 uniforms take them.
-        bits = torch.from_numpy(np.concatenate(parts).view(np.int32)).to(like.device)
+        bits = torch.from_numpy(words.view(np.int32)).to(like.device)
         steps = bits.bitwise_right_shift_(8).bitwise_and_(STEPS - 1).float()
         radius, angle = steps.view(len(like), 2, *like.shape[1:]).unbind(1)
         # Box–Muller, which is vectorized where NumPy's own normals are not.

@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from csilab.channels.base import HIGHEST_PATH_GAIN_DB, Split
-from csilab.data.splits import CPU, InOrder
+from csilab.data.batches import CPU, Batches
 from csilab.errors import InputError, check_integer
 from csilab.evaluation.instant import score
 from csilab.link import FeedbackLink
 from csilab.networks.precision import use_full_float32
 from csilab.phy.air import Air
-from csilab.phy.linalg import mean_power
+from csilab.phy.linalg import lookup, mean_power
 from csilab.phy.records import Pair
 from csilab.runs.jobs import Samples
 
@@ -37,9 +37,7 @@ class InMemory:
     def _read(self, name: str, rows: NDArray[np.int64]) -> Tensor:
         link = self.links[name]
         if isinstance(link, Tensor):
-            # Consecutive rows need no copy.
-            index = slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
-            channel = link[index].to(torch.complex64).contiguous()
+            channel = lookup(link, torch.from_numpy(rows).to(link.device)).to(torch.complex64)
         else:
             channel = torch.from_numpy(np.ascontiguousarray(link[rows], np.complex64))
         powers = mean_power(channel)
@@ -65,7 +63,9 @@ def evaluate(link: FeedbackLink, pair: Pair, air: Air | None = None, seed: int =
     # In training mode, batch normalization would learn from the scored channels.
     modes = {module: module.training for module in link.modules()}
     try:
-        return score({"link": link.eval()}, InOrder(samples, air, seed, Split.FILE, device))["link"]
+        return score(
+            {"link": link.eval()}, Batches(samples, air, seed, Split.FILE, device).mixed()
+        )["link"]
     finally:
         for module, training in modes.items():
             module.training = training

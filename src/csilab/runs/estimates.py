@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from csilab.channels.base import Split, Stored
 from csilab.channels.files.writing import stream_npz
 from csilab.console import say
-from csilab.data.splits import ChannelData, InOrder
+from csilab.data.batches import Batches
+from csilab.data.splits import ChannelData
 from csilab.errors import InputError
 from csilab.experiment.config import Config
 from csilab.link import FeedbackLink
@@ -21,7 +22,7 @@ from csilab.runs.folder import output_folder, sweep_folder
 from csilab.storage import require_disk
 
 
-def _inputs(data: ChannelData) -> tuple[InOrder, NDArray[np.int64], int]:
+def _inputs(data: ChannelData) -> tuple[Batches, NDArray[np.int64], int]:
     """A stored source whole, or a simulator's test split; each sample's place; and the places."""
     if isinstance(data.source, Stored):
         return data.whole(), *data.source.positions()

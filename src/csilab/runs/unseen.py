@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from csilab.channels.base import Samples, Split, Stored
 from csilab.channels.overlap import Fingerprints, among, fingerprints
-from csilab.data.splits import ChannelData, InOrder
+from csilab.data.batches import Batches
+from csilab.data.splits import ChannelData
 from csilab.errors import InputError
 from csilab.experiment.build import build
 from csilab.experiment.config import Config
@@ -57,7 +58,7 @@ def seen_in_training(config: Config, data: ChannelData) -> Fingerprints:
 
 def unseen(
     config: Config, data: ChannelData, stored: checkpoint.Checkpoint
-) -> tuple[InOrder, list[str]]:
+) -> tuple[Batches, list[str]]:
     """Every sample of a stored source that the run has not seen, and what to tell the user."""
     source = data.source
     assert isinstance(source, Stored)
@@ -76,7 +77,7 @@ def unseen(
         )
     rest = _Chosen(source.whole(), np.flatnonzero(~seen))
     note = f"{seen.sum():,} of {len(seen):,} samples served the run's training, and are not scored."
-    batches = InOrder(rest, data.air, data.sizes.seed, Split.FILE, data.device)
+    batches = Batches(rest, data.air, data.sizes.seed, Split.FILE, data.device)
     return batches, [note] if seen.any() else []
 
 

@@ -6,8 +6,10 @@ import pytorch_lightning as pl
 import torch
 
 from csilab.channels.base import Split
-from csilab.data.splits import ChannelData, InOrder
+from csilab.data.batches import Batches
+from csilab.data.splits import ChannelData
 from csilab.phy.air import Air, Batch
+from csilab.phy.drops import dealt
 from csilab.phy.linalg import lookup
 from csilab.phy.noise import FreshNoise
 from csilab.phy.records import Pair
@@ -28,9 +30,10 @@ class Shuffled:
         downlink, uplink = self.pair
         order = torch.randperm(len(downlink), generator=torch.Generator().manual_seed(self.seed))
         steps = order[: len(self) * self.processes * self.batch_size].to(downlink.device)
+        drops = dealt(torch.arange(self.batch_size, device=downlink.device), self.air.system.users)
         for rows in steps.view(len(self), self.processes, -1)[:, self.rank]:
             pair = Pair(lookup(downlink, rows), None if uplink is None else lookup(uplink, rows))
-            yield self.air.sound(pair, FreshNoise(), training=True)
+            yield self.air.sound(pair, FreshNoise(), training=True, drops=drops)
 
 
 class Loaders(pl.LightningDataModule):
@@ -44,7 +47,7 @@ class Loaders(pl.LightningDataModule):
         place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         return Shuffled(self.data.resident(), self.data.air, self.batch_size, *place)
 
-    def val_dataloader(self) -> InOrder:
+    def val_dataloader(self) -> Batches:
         return self.data.batches(Split.VALIDATION)
 
     def setup(self, stage: str) -> None:

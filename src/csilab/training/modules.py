@@ -119,5 +119,5 @@ class SumRateStage(ReconstructorStage):
         air, layer = batch.air, subband_layers(unit_power(batch.downlink), 1)
         snr = air.downlink_snr(batch.downlink)
         assert snr is not None
-        rates = user_rates(layer, estimate, snr, air.system.users, air.conditions.regularization)
+        rates = user_rates(layer, estimate, snr, batch.drops, air.conditions.regularization)
         return self.mse_weight * mse - rates.sum(1).mean()

@@ -9,8 +9,9 @@ from torch import Tensor
 from csilab.errors import InputError, check_choice, check_integer
 from csilab.phy.air import Batch, first_samples
 from csilab.phy.dft import DftBasis
+from csilab.phy.drops import streams
 from csilab.phy.linalg import subband_layers, unit_power
-from csilab.phy.precoding import by_drop, zero_forcing
+from csilab.phy.precoding import zero_forcing
 from csilab.phy.records import PortRequest, Uplink
 from csilab.phy.selection import Selection
 from csilab.phy.system import System
@@ -61,7 +62,7 @@ class CovarianceSelector(Selector):
         """Where zero-forcing precoders lie, over the first training drops."""
         system, total = self.system, torch.eye(self.system.elements).to(self.exposure)
         for batch in first_samples(batches, EXPOSURE_SAMPLES):
-            drops = by_drop(subband_layers(unit_power(batch.downlink), 1), system.users)
+            drops = streams(subband_layers(unit_power(batch.downlink), 1), batch.drops)
             rows = zero_forcing(drops).mH.reshape(-1, system.elements).to(total.dtype)
             total += rows.T @ rows.conj()
         self.exposure.copy_(total / total.diagonal().real.mean())
