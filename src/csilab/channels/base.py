@@ -58,6 +58,12 @@ class Source(ABC):
     has_path_loss: bool = True
     """Whether the channels have an absolute scale, so that the link budget applies."""
 
+    ignores: tuple[str, ...] = ()
+    """The keys of `system` that play no role in these channels, though they do in other sources'.
+
+    The user count, the powers and the noise figure touch no channel, and are not listed.
+    """
+
     @abstractmethod
     def identity(self) -> dict[str, Any]:
         """All that determines the channels, and nothing else, as plain JSON values."""

@@ -24,6 +24,7 @@ class ClusteredDelayLine(ClusteredSimulator):
     """
 
     has_path_loss = False
+    ignores = ("site_distance_m",)
 
     def __init__(
         self,

@@ -39,6 +39,8 @@ class DeepMimo(Stored):
     tiles of `tile_m`, and no user of one part is within `guard_m` of a user of another.
     """
 
+    ignores = ("site_distance_m",)
+
     def __init__(
         self,
         system: System,

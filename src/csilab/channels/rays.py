@@ -41,6 +41,10 @@ class RayModel(Simulator):
     has_uplink = False
     has_path_loss = False
     block_size = 1024
+    ignores = (
+        *("downlink_hz", "uplink_hz", "subcarrier_spacing_hz", "resource_blocks_per_subband"),
+        *("vertical_spacing", "tilt_deg", "site_distance_m"),
+    )
 
     def __init__(
         self, system: System, spread_deg: float = 30.0, start_rad: float = 1.0, rays: int = 4

@@ -23,6 +23,8 @@ class ChannelFile(Stored):
     A file in the project's own layout needs only `path`, and any other needs `axes`.
     """
 
+    ignores = ("site_distance_m", "tilt_deg")
+
     def __init__(
         self,
         system: System,
