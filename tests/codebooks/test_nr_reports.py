@@ -1,6 +1,7 @@
 """Sizes, bit strings and precoders of the standard codebooks, against the clauses as written."""
 
 import cmath
+import contextlib
 import itertools
 import math
 
@@ -26,10 +27,14 @@ def system(horizontal=4, vertical=4, **changes):
     return System(horizontal, vertical, **{"ue_antennas": 4, "users": 1, **changes})
 
 
+def band(subbands, blocks):
+    return system(subbands=subbands, resource_blocks_per_subband=blocks)
+
+
 def encode(codebook, seed=0, count=6):
     """Reports on channels from flat to very sparse, so that K_NZ varies, and on a zero channel."""
     generator = torch.Generator().manual_seed(seed)
-    shape = (count, 4, codebook.num_ports, codebook.subbands)
+    shape = (count, 4, codebook.csi_rs_ports, codebook.subbands)
     spread = torch.linspace(0, 4, count)[:, None, None, None]
     gains = (spread * torch.randn(count, 1, *shape[2:], generator=generator)).exp()
     channel = torch.fft.fft(gains * torch.randn(shape, generator=generator, dtype=torch.complex64))
@@ -40,7 +45,7 @@ def encode(codebook, seed=0, count=6):
 @st.composite
 def codebooks(draw, kinds=(Type1, Rel16, Rel17)):
     kind, array = draw(st.sampled_from(kinds)), draw(st.sampled_from(ARRAYS))
-    subbands = draw(st.integers(1, 19 if kind is Type1 else 38))
+    subbands = draw(st.integers(1, 18 if kind is Type1 else 36))
     settings = {"rank": draw(st.integers(1, 2 if kind is Type1 else 4))}
     if kind is Type1:
         settings["mode"] = draw(st.integers(1, 2))
@@ -49,7 +54,7 @@ def codebooks(draw, kinds=(Type1, Rel16, Rel17)):
     if kind is Rel16:
         settings["r"] = draw(st.sampled_from([None, 2]))
     if kind is Rel17:
-        settings["window"] = draw(st.sampled_from([2, 4]))
+        settings["window"] = draw(st.sampled_from([2, 4][settings["param_combination"] < 5 :]))
         settings["search"] = draw(st.sampled_from(["coherent", "eigenvector"]))
     try:
         return kind(system(*array, subbands=subbands), None, **settings)
@@ -106,7 +111,7 @@ def literal_string(codebook, f):
     places = list(itertools.product(range(v), range(m), range(beams)))
     count = sum(f.i17[layer][tap][i] for layer, tap, i in places)
     text = binary(count - 1, lg(codebook.max_nonzero * (1 if v == 1 else 2)))
-    i12 = binary(f.i12, lg(math.comb(codebook.num_ports // 2, beams // 2)))
+    i12 = binary(f.i12, lg(math.comb(codebook.csi_rs_ports // 2, beams // 2)))
     if isinstance(codebook, Rel16):
         marked = [i for i in range(beams) if f.i17[0][0][i]]
         strongest = [(0, marked[f.i18[0]])] if v == 1 else [(0, i) for i in f.i18]
@@ -212,9 +217,48 @@ def test_rel16_payloads(subbands, sizes):
         assert [c.max_bits for c in made] == [64, 94, 114, 172, 230, 284, 248, 334]
 
 
+def bands_of_the_standard(r):
+    """Each run of equal PMI subbands in each bandwidth part of Table 5.2.1.4-2."""
+    table = {range(24, 73): (4, 8), range(73, 145): (8, 16), range(145, 276): (16, 32)}
+    return {
+        (count, size // r)
+        for widths, sizes in table.items()
+        for width, size in itertools.product(widths, sizes)
+        for count in range(1, width * r // size + 1)
+    }
+
+
+def built(kind, *arguments, **keys):
+    with contextlib.suppress(InputError):
+        return kind(*arguments, **keys)
+
+
+@pytest.mark.parametrize("blocks", [1, 2, 3, 4, 6, 8, 16, 32, 64])
+def test_a_codebook_takes_exactly_the_bands_of_the_standard(blocks):
+    legal = {r: bands_of_the_standard(r) for r in (1, 2)}
+    for count in (1, 2, 4, 8, 9, 17, 18, 19, 20, 34, 35, 36, 37, 68, 69):
+        cell = system(2, 1, subbands=count, resource_blocks_per_subband=blocks)
+        allowed = [r for r in legal if (count, blocks) in legal[r]]
+        assert [r for r in legal if built(Rel16, cell, None, 2, r=r)] == allowed
+        assert getattr(built(Rel16, cell, None, 2), "r", None) == min(allowed, default=None)
+        assert bool(built(Type1, cell)) == (1 in allowed or count == 1)
+        assert bool(built(Rel17, cell, 8, 5)) == (bool(allowed) and count > 1)
+        assert bool(built(Rel17, cell, 8, 4)) == (count * blocks <= 275)
+
+
+def test_subbands_of_two_blocks_get_the_report_of_r_2():
+    # Against 8 subbands of 4 blocks, only the choice of 3 taps grows: from 7 places to 15.
+    assert Rel16(band(16, 2)).max_bits == 170 + lg(math.comb(15, 3)) - lg(math.comb(7, 3)) == 173
+
+
+def test_a_codebook_declares_the_ports_that_it_was_built_for():
+    made = [Type1(system()), Rel16(system()), Rel17(system(), None), Rel17(system(), 16)]
+    assert [codebook.num_ports for codebook in made] == [None, None, None, 16]
+
+
 def test_rel17_and_type1_payloads():
-    for window, sizes in (2, [121, 146, 202, 226, 160, 230]), (4, [121, 146, 202, 226, 162, 232]):
-        assert [pmi_bits(Rel17(system(), 32, n, window=window)) for n in range(1, 7)] == sizes
+    assert [pmi_bits(Rel17(system(), 32, n)) for n in range(1, 7)] == [121, 146, 202, 226, 162, 232]
+    assert [pmi_bits(Rel17(system(), 32, n, window=2)) for n in (5, 6)] == [160, 230]
     assert Rel17(system()).max_bits == 231
     assert Rel17(system()).size(31) == 251 + 5
     assert [Type1(system(subbands=13), mode=m).max_bits for m in (1, 2)] == [8 + 26, 6 + 52]
@@ -249,13 +293,13 @@ def test_a_damaged_string_is_refused_or_is_another_valid_report(codebook, seed):
         (lambda: Type1(system(), mode=3), "codebook.mode=3"),
         (lambda: Type1(system(1, 1), mode=2), "codebook.mode=2"),
         (lambda: Type1(system(subbands=20)), "system.subbands=20 .*5.2.1.4"),
-        (lambda: Rel16(System(), rank=2), "codebook.rank=2 .*system.ue_antennas=1"),
+        (lambda: Rel16(System(), rank=2), "system.ue_antennas=1 .*codebook.rank=2"),
         (lambda: Rel16(system(), None, 9), "codebook.param_combination=9"),
         (lambda: Rel16(system(2, 1), None, 3), "=3 is barred with the 4 ports.*5.2.2.2.5"),
         (lambda: Rel16(system(4, 3), None, 7), "=7 is barred with the 24 ports.*5.2.2.2.5"),
         (lambda: Rel16(system(), None, 8, 3), "=8 is barred with codebook.rank=3"),
         (lambda: Rel16(system(), None, 7, r=2), "=7 is barred with codebook.r=2"),
-        (lambda: Rel16(system(subbands=20), r=1), "system.subbands=20 .*codebook.r=1"),
+        (lambda: Rel16(system(subbands=20), r=1), "codebook.r=1 .*system.subbands=20"),
         (lambda: Rel16(system(subbands=39)), "system.subbands=39"),
         (lambda: Rel16(system(subbands=4), None, 1, 3), "codebook.rank=3 needs more"),
         (lambda: Rel17(system(), 20), "ports.count=20.*5.2.2.2.7"),
@@ -266,6 +310,13 @@ def test_a_damaged_string_is_refused_or_is_another_valid_report(codebook, seed):
         (lambda: Rel17(system(), 4, 5, 3), "=5 is barred .*codebook.rank=3"),
         (lambda: Rel17(system(subbands=1), 32, 5), "system.subbands=1"),
         (lambda: Rel17(system(), search="best"), "codebook.search=best"),
+        (lambda: Rel17(system(), window=2), "codebook.window=2 has no effect"),
+        (lambda: Rel16(band(16, 2), None, 7), "=7 is barred with codebook.r=2"),
+        (lambda: Rel16(band(8, 1)), "resource_blocks_per_subband=1: .*Table 5.2.1.4-2"),
+        (lambda: Rel16(band(8, 3)), "36 subbands of 2 blocks, 36 subbands of 4 blocks, 34 sub"),
+        (lambda: Rel16(band(19, 4), r=1), "at most 18 subbands of 4 blocks"),
+        (lambda: Rel16(band(16, 2), r=1), "codebook.r=1 .*Table 5.2.1.4-2"),
+        (lambda: Rel17(band(70, 4)), "275 resource blocks"),
         (lambda: Rel17(system(), window=3), "codebook.window=3"),
         (lambda: Bits.from_strings(["012"]), "only 0 and 1"),
         (lambda: Rel16(system()).encode(Measurement(torch.ones(1, 1, 32, 9), None)), "shape"),

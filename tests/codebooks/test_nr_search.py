@@ -89,7 +89,7 @@ def test_decode_gives_the_conjugate_precoder(name, channel):
 def test_type1_finds_the_best_of_all_reports(array, mode, rank):
     system = System(*array, subbands=3, ue_antennas=2, users=1)
     codebook = Type1(system, None, mode, rank)
-    channel = normal(20, 2, codebook.num_ports, 3)
+    channel = normal(20, 2, codebook.csi_rs_ports, 3)
     sizes = (*codebook.choices.shape[:3], 2 ** codebook.widths[3])
     *wideband, i2 = torch.cartesian_prod(*map(torch.arange, sizes)).T
     precoders = codebook.precoder(codebook.report(Type1Fields(*wideband, i2[:, None])))[:, 0]

@@ -13,12 +13,11 @@ from csilab.codebooks.nr.coefficients import REFERENCE_BITS, Coefficients, Stron
 from csilab.codebooks.nr.enhanced import Count, EnhancedCodebook, coefficients_of, constant
 from csilab.codebooks.nr.rel16_search import Rel16Search
 from csilab.codebooks.nr.standard import (
-    MAX_CQI_SUBBANDS,
     TABLES,
     Precoder,
     beam_grid,
+    check_band,
     check_panel,
-    check_subbands,
     dft,
     oversampling,
 )
@@ -29,6 +28,8 @@ from csilab.phy.records import Channel, Report
 from csilab.phy.system import System
 
 CLAUSE = "TS 38.214 clause 5.2.2.2.5"
+FREE_TAPS = 19
+"""Up to this many subbands a UE may choose any taps. Above it, they must lie in a window."""
 
 
 class Rel16Fields(NamedTuple):
@@ -49,7 +50,7 @@ class Rel16(EnhancedCodebook):
     """Up to K0 coefficients for each layer, on L orthogonal beams in each half and M delay taps.
 
     `system.subbands` counts PMI subbands, N3. `r` of them make one CQI subband, so M = ⌈p·N3/R⌉.
-    `r=None` takes 1 up to 19 subbands, and 2 above, where the standard has no other choice.
+    `r=None` takes 1 where the standard allows it for the band, and otherwise 2.
     """
 
     bases: Tensor
@@ -64,13 +65,16 @@ class Rel16(EnhancedCodebook):
         r: int | None = None,
     ) -> None:
         check_panel("rel16", system, num_ports)
-        super().__init__(system, system.antennas, rank, 4)
+        super().__init__(system, num_ports, rank, 4)
         self.oversampling = o1, o2 = oversampling(system)
-        self.windowed = system.subbands > MAX_CQI_SUBBANDS
-        self.r = (2 if self.windowed else 1) if r is None else r
+        self.windowed = system.subbands > FREE_TAPS
         check_integer("codebook.param_combination", param_combination, high=8)
-        check_integer("codebook.r", self.r, high=2)
-        _check_configuration(system, param_combination, rank, self.r)
+        if r is None:
+            self.r = check_band("Rel-16", system, [1, 2])
+        else:
+            check_integer("codebook.r", r, high=2)
+            self.r = check_band(f"Rel-16 with codebook.r={r}", system, [r])
+        _check_combination(system, param_combination, rank, self.r)
 
         row = TABLES["rel16"][str(param_combination)]
         taps = [math.ceil(p * system.subbands / self.r) for p in row["p"]]
@@ -120,7 +124,7 @@ class Rel16(EnhancedCodebook):
         delays = self.delays[self._taps(fields.i15, fields.i16)]
         weights = unit_norm(delays.mT @ coefficients_of(fields).values(), -1) / math.sqrt(self.rank)
         columns = weights.reshape(len(beams), -1, beams.shape[1]) @ beams
-        return columns.reshape(-1, self.rank, self.subbands, self.num_ports).permute(0, 2, 3, 1)
+        return columns.unflatten(1, (self.rank, self.subbands, 2)).flatten(3).permute(0, 2, 3, 1)
 
     def _taps(self, i15: Tensor, i16: Numbers) -> Int[Tensor, "sample layer tap"]:
         """n3. Slots past the window's positive side stand for taps below 0."""
@@ -162,14 +166,13 @@ class Rel16(EnhancedCodebook):
         )
 
 
-def _check_configuration(system: System, number: int, rank: int, r: int) -> None:
-    check_subbands(system.subbands, r * MAX_CQI_SUBBANDS, f"Rel-16 with codebook.r={r}")
+def _check_combination(system: System, number: int, rank: int, r: int) -> None:
     array = f"the {system.antennas} ports of system.horizontal={system.horizontal}"
     bars = {
         f"{array} system.vertical={system.vertical}": (number >= 3 and system.antennas == 4)
         or (number >= 7 and system.antennas < 32),
         f"codebook.rank={rank}": number >= 7 and rank > 2,
-        f"codebook.r=2 at system.subbands={system.subbands}": number >= 7 and r == 2,
+        "codebook.r=2, which is two PMI subbands in a CQI subband": number >= 7 and r == 2,
     }
     for setting, barred in bars.items():
         if barred:

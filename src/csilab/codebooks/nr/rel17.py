@@ -20,7 +20,7 @@ from csilab.codebooks.nr.coefficients import (
 )
 from csilab.codebooks.nr.distortion import INNER_LEVEL, port_variance, unexplained
 from csilab.codebooks.nr.enhanced import Count, EnhancedCodebook, coefficients_of, constant
-from csilab.codebooks.nr.standard import MAX_CQI_SUBBANDS, TABLES, Precoder, check_subbands, dft
+from csilab.codebooks.nr.standard import TABLES, Precoder, check_band, check_wideband, dft
 from csilab.codebooks.nr.subsets import Subsets
 from csilab.codebooks.search import SEARCHES, subband_eigenvectors
 from csilab.errors import InputError, check_choice, check_integer
@@ -29,6 +29,7 @@ from csilab.phy.records import Channel, Feedback, Groups, Report
 from csilab.phy.system import System
 
 PORT_COUNTS = (4, 8, 12, 16, 24, 32)
+DEFAULT_WINDOW = 4
 CLAUSE = "TS 38.214 clause 5.2.2.2.7"
 
 
@@ -61,19 +62,19 @@ class Rel17(EnhancedCodebook):
         param_combination: int = 4,
         rank: int = 1,
         search: str = "coherent",
-        window: int = 4,
+        window: int = DEFAULT_WINDOW,
     ) -> None:
-        super().__init__(system, system.antennas if num_ports is None else num_ports, rank, 4)
+        super().__init__(system, num_ports, rank, 4)
         check_integer("codebook.param_combination", param_combination, high=8)
         check_choice("codebook.search", search, SEARCHES)
         check_integer("codebook.window", window)
         check_choice("codebook.window", window, (2, 4))
-        _check_configuration(system, num_ports, param_combination, rank)
+        _check_configuration(system, num_ports, param_combination, rank, window)
         row = TABLES["rel17"][str(param_combination)]
         self.coherent = search == "coherent"
-        self.num_taps, self.num_beams = row["taps"], round(row["alpha"] * self.num_ports)
+        self.num_taps, self.num_beams = row["taps"], round(row["alpha"] * self.csi_rs_ports)
         self.max_nonzero = math.ceil(row["beta"] * self.num_beams * self.num_taps)
-        self.port_sets = Subsets(self.num_ports // 2, self.num_beams // 2)
+        self.port_sets = Subsets(self.csi_rs_ports // 2, self.num_beams // 2)
         self.window = window if self.num_taps == 2 else 1
         self.max_bits = self.size(self.max_count)
         self.relative_error = INNER_LEVEL if self.max_count == self.places else None
@@ -118,7 +119,7 @@ class Rel17(EnhancedCodebook):
         fields = report.fields
         full = self.sparse_count if self.max_count == self.places else self.max_count
         selected, others = port_variance(coefficients_of(fields), self.max_nonzero, full)
-        variance = others[:, None, None].repeat(1, self.rank, self.num_ports)
+        variance = others[:, None, None].repeat(1, self.rank, self.csi_rs_ports)
         variance.scatter_(2, self._ports(fields), selected)
         columns = self._columns(fields).conj_physical()
         if self.num_taps == 2 and not self.coherent:
@@ -136,7 +137,7 @@ class Rel17(EnhancedCodebook):
         else:
             delays = self.delays if self.num_taps == 2 else self.delays[:, :1]
             layers = (subband_eigenvectors(channel, self.rank) @ delays).mT.flatten(2)
-        return unit_norm(layers, 2).conj_physical().unflatten(2, (-1, self.num_ports))
+        return unit_norm(layers, 2).conj_physical().unflatten(2, (-1, self.csi_rs_ports))
 
     def _quantize(self, values: Values, strongest: Strongest) -> Coefficients:
         powers = power(values)
@@ -158,14 +159,16 @@ class Rel17(EnhancedCodebook):
 
     def _ports(self, fields: Rel17Fields) -> Int[Tensor, "sample layer beam"]:
         ports = self.port_sets.members(fields.i12)
-        return torch.cat([ports, ports + self.num_ports // 2], 1)[:, None].expand(-1, self.rank, -1)
+        return torch.cat([ports, ports + self.csi_rs_ports // 2], 1)[:, None].expand(
+            -1, self.rank, -1
+        )
 
     def _columns(self, fields: Rel17Fields) -> Complex[Tensor, "sample layer port #subband"]:
         values = coefficients_of(fields).values()
         chosen = values[:, :, 0, :, None]
         if self.num_taps == 2:
             chosen = chosen + values[:, :, 1, :, None] * self.delays[fields.i16 + 1][:, None, None]
-        columns = chosen.new_zeros(len(chosen), self.rank, self.num_ports, chosen.shape[-1])
+        columns = chosen.new_zeros(len(chosen), self.rank, self.csi_rs_ports, chosen.shape[-1])
         return columns.scatter_(2, self._ports(fields)[..., None].expand_as(chosen), chosen)
 
     def _header_widths(self, count: Count) -> dict[str, Numbers]:
@@ -194,7 +197,9 @@ class Rel17(EnhancedCodebook):
         return Rel17Fields(i12=i12, i16=i16, i18=header["i18"], **coefficients._asdict())
 
 
-def _check_configuration(system: System, num_ports: int | None, number: int, rank: int) -> None:
+def _check_configuration(
+    system: System, num_ports: int | None, number: int, rank: int, window: int
+) -> None:
     ports, source = num_ports, f"ports.count={num_ports}"
     if num_ports is None:
         ports = system.antennas
@@ -210,7 +215,11 @@ def _check_configuration(system: System, num_ports: int | None, number: int, ran
         raise InputError(f"{setting} is barred with {source} ({CLAUSE})")
     if number == 5 and ports == 4 and rank > 2:
         raise InputError(f"{setting} is barred with {source} and codebook.rank={rank} ({CLAUSE})")
-    if row["taps"] == 2:
-        check_subbands(system.subbands, 2 * MAX_CQI_SUBBANDS, f"Rel-17 with {setting}")
-        if system.subbands == 1:
-            raise InputError(f"{setting} has two taps, which system.subbands=1 lacks ({CLAUSE})")
+    if row["taps"] == 1:
+        check_wideband("Rel-17", system)
+        if window != DEFAULT_WINDOW:
+            raise InputError(f"codebook.window={window} has no effect on the one tap of {setting}")
+    elif system.subbands == 1:
+        raise InputError(f"{setting} has two taps, which system.subbands=1 lacks ({CLAUSE})")
+    else:
+        check_band(f"Rel-17 with the two taps of {setting}", system, [1, 2])

@@ -3,6 +3,7 @@
 import math
 import tomllib
 from abc import abstractmethod
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -19,9 +20,6 @@ from csilab.phy.system import System
 
 TABLES = tomllib.loads(files(__package__).joinpath("tables.toml").read_text(encoding="utf-8"))
 
-MAX_CQI_SUBBANDS = 19
-"""The most that Table 5.2.1.4-2 gives: 72 resource blocks in fours, off the grid at both ends."""
-
 GPU_BLOCK = 2048
 
 Precoder = Complex[Tensor, "sample subband port layer"]
@@ -36,15 +34,16 @@ class StandardCodebook(Codebook):
     cpu_block: int = 1024
     """Samples searched at once on a CPU, where the search is fastest while it fits the cache."""
 
-    def __init__(self, system: System, num_ports: int, rank: int, max_rank: int) -> None:
+    def __init__(self, system: System, num_ports: int | None, rank: int, max_rank: int) -> None:
         super().__init__()
         check_integer("codebook.rank", rank, high=max_rank)
         if rank > system.ue_antennas:
             raise InputError(
-                f"codebook.rank={rank} is more than system.ue_antennas={system.ue_antennas} "
-                "can receive"
+                f"a UE with system.ue_antennas={system.ue_antennas} cannot receive the layers of "
+                f"codebook.rank={rank}"
             )
         self.rank, self.num_ports, self.subbands = rank, num_ports, system.subbands
+        self.csi_rs_ports = system.antennas if num_ports is None else num_ports
 
     @abstractmethod
     def search_fields(self, channel: Channel) -> Any:
@@ -73,11 +72,11 @@ class StandardCodebook(Codebook):
     @torch.no_grad()
     def encode(self, measurement: Measurement) -> Report:
         channel = measurement.channel
-        expected = (self.num_ports, self.subbands)
+        expected = (self.csi_rs_ports, self.subbands)
         if channel.ndim != 4 or channel.shape[2:] != expected or channel.shape[1] < self.rank:
             raise InputError(
                 f"a channel of shape {list(channel.shape)} does not fit a codebook for "
-                f"[sample, ue_antenna of at least {self.rank}, {self.num_ports}, {self.subbands}]"
+                f"[sample, ue_antenna of at least {self.rank}, {expected[0]}, {expected[1]}]"
             )
         blocks = channel.to(torch.complex64).split(self.cpu_block if channel.is_cpu else GPU_BLOCK)
         found = [self.search_fields(block) for block in blocks]
@@ -96,7 +95,7 @@ def check_panel(name: str, system: System, num_ports: int | None) -> None:
         )
     if system.polarizations != 2:
         raise InputError(
-            f"codebook={name} needs two polarizations, not "
+            f"codebook={name} needs an array with two polarizations, and this one has "
             f"system.polarizations={system.polarizations} (TS 38.214 clause 5.2.2.2.1)"
         )
 
@@ -106,19 +105,44 @@ def oversampling(system: System) -> tuple[int, int]:
     arrays = TABLES["oversampling"]
     if (key := f"{system.horizontal}x{system.vertical}") not in arrays:
         raise InputError(
-            f"system.horizontal={system.horizontal} system.vertical={system.vertical} is none of "
-            f"the arrays in TS 38.214 Table 5.2.2.2.1-2: {', '.join(arrays)}"
+            f"the standard has no codebook for the array of system.horizontal={system.horizontal} "
+            f"system.vertical={system.vertical}: TS 38.214 Table 5.2.2.2.1-2 lists only "
+            + ", ".join(arrays)
         )
     return tuple(arrays[key])
 
 
-def check_subbands(subbands: int, most: int, what: str) -> None:
-    """Refuse a band of more PMI subbands than a bandwidth part can have."""
-    if subbands > most:
+def check_band(what: str, system: System, choices: Sequence[int]) -> int:
+    """The first R among `choices` with which some bandwidth part holds the system's subbands.
+
+    R PMI subbands make one CQI subband, whose size depends on the width of the bandwidth part.
+    A band may be only a piece of that part, so the table limits it from above alone.
+    """
+    most: dict[int, int] = {}
+    for r in choices:
+        limits = {int(cqi) // r: width for cqi, width in TABLES["widest_part"].items()}
+        most |= {size: width // size for size, width in limits.items()}
+        if system.subbands <= most.get(system.resource_blocks_per_subband, 0):
+            return r
+    raise InputError(
+        f"{what} cannot report {_band(system)}: TS 38.214 Table 5.2.1.4-2 allows at most "
+        + ", ".join(f"{most[size]} subbands of {size} blocks" for size in sorted(most))
+    )
+
+
+def check_wideband(what: str, system: System) -> None:
+    """One precoder for the whole band needs no subband size, but the band must still exist."""
+    widest = max(TABLES["widest_part"].values())
+    if system.subbands * system.resource_blocks_per_subband > widest:
         raise InputError(
-            f"system.subbands={subbands} is more than the {most} that {what} can report "
-            "(TS 38.214 clause 5.2.1.4)"
+            f"{what} cannot report {_band(system)}: the widest bandwidth part in TS 38.214 "
+            f"Table 5.2.1.4-2 has {widest} resource blocks"
         )
+
+
+def _band(system: System) -> str:
+    blocks = system.resource_blocks_per_subband
+    return f"system.subbands={system.subbands} of system.resource_blocks_per_subband={blocks}"
 
 
 def dft(size: int, oversample: int = 1) -> Complex[Tensor, "frequency element"]:

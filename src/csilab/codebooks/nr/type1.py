@@ -9,13 +9,13 @@ from torch import Tensor
 
 from csilab.codebooks.nr.bits import Bits, Numbers, read_all, require, width, write
 from csilab.codebooks.nr.standard import (
-    MAX_CQI_SUBBANDS,
     TABLES,
     Precoder,
     StandardCodebook,
     beam_grid,
+    check_band,
     check_panel,
-    check_subbands,
+    check_wideband,
     oversampling,
 )
 from csilab.errors import InputError, check_choice, check_integer
@@ -57,11 +57,14 @@ class Type1(StandardCodebook):
         objective: str = "sgcs",
     ) -> None:
         check_panel("type1", system, num_ports)
-        super().__init__(system, system.antennas, rank, 2)
+        super().__init__(system, num_ports, rank, 2)
         check_integer("codebook.mode", mode, high=2)
         check_choice("codebook.objective", objective, ("sgcs", "rate"))
         self.objective = objective
-        check_subbands(system.subbands, MAX_CQI_SUBBANDS, "Type I")
+        if system.subbands == 1:
+            check_wideband("Type I", system)
+        else:
+            check_band("Type I", system, [1])
         if system.elements == 1 and mode == 2:
             raise InputError("codebook.mode=2 needs 4 ports or more (TS 38.214 Table 5.2.2.2.1-1)")
         o1, o2 = (1, 1) if system.elements == 1 else oversampling(system)
@@ -108,7 +111,7 @@ class Type1(StandardCodebook):
 
     def _rates(self, gains: Tensor) -> Tensor:
         """log det(I + (HW)ᴴHW), for H at unit mean power on each subband."""
-        gains = gains * math.sqrt(len(gains) * self.num_ports / (2 * self.rank))
+        gains = gains * math.sqrt(len(gains) * self.csi_rs_ports / (2 * self.rank))
         turned = self._cophasing(self.phases).T[..., None, None] * gains[:, 1, None, None]
         received = gains[:, 0, None, None] + turned
         own, choices = 1 + power(received).sum(0), self.choices.flatten(0, 2)
