@@ -4,7 +4,6 @@ import copy
 import csv
 import io
 import json
-import math
 import sys
 
 import numpy as np
@@ -19,17 +18,20 @@ from scipy import stats
 from csilab import cli
 from csilab.codebooks.evcsinet import EvCsiNet
 from csilab.errors import InputError
+from csilab.experiment.build import build_link
 from csilab.link import FeedbackLink
 from csilab.phy.system import System
 from csilab.reporting import formats, tables
 from csilab.reporting.collect import collect
 from csilab.reporting.costs import costs, link_costs
-from csilab.reporting.figures import fig2, fig3, fig4, payload
+from csilab.reporting.figures import FIGURES
 from csilab.reporting.figures.overview import overview
 from csilab.reporting.figures.style import plain
-from csilab.reporting.flops import FlopCounter
-from csilab.reporting.means import Mean
+from csilab.reporting.report import DRAWERS, write_report
+from csilab.reporting.rows import Mean
 from csilab.reporting.settings import settings
+from csilab.reporting.terminal import show_result
+from csilab.runs import checkpoint
 from csilab.runs.jobs import Job
 from csilab.selectors.classical import Strongest
 
@@ -47,8 +49,8 @@ def base():
 
 @pytest.fixture
 def job(base, tmp_path):
-    def write(name, rate, changes=(), bits=230, method="paired+type2+none"):
-        config, folder = copy.deepcopy(base), tmp_path / "runs" / str(name)
+    def write(folder, rate, changes=(), bits=230, method="paired+type2+none", more=(), **fields):
+        config, folder = copy.deepcopy(base), tmp_path / "runs" / str(folder)
         for key, value in dict(changes).items():
             group, _, last = key.rpartition(".")
             (config[group] if group else config)[last] = value
@@ -56,25 +58,28 @@ def job(base, tmp_path):
             method: rate,
             BASELINE: 10.0,
             "paired+type2+none": rate if method.endswith("none") else 8,
-        }
+        } | dict(more)
         rows = [
             {"method": each, "snr_db": config["snr"]["db"], "ports": 32, "bits": bits, "note": None}
             | dict.fromkeys(("sgcs", "normalized_gain", "port_power"), value / 20)
             | {"sum_rate": value, "sum_rate_ci95": 0.5, "link_ratio": rate / value}
+            | {"rate": value / 2, **fields}
             for each, value in rates.items()
         ]
+        for row in rows[1:]:
+            row["name"] = None
         folder.mkdir(parents=True)
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
-        (folder / "metrics.json").write_text(json.dumps({"rows": rows, "notes": []}))
+        (folder / "metrics.json").write_text(
+            json.dumps({"rows": rows, "notes": [], "samples": 101})
+        )
         users = {f"{each}/user_rate": np.linspace(0, value, 101) for each, value in rates.items()}
+        users |= {f"{each}/sgcs": np.linspace(0, 1, 101) for each in rates}
         np.savez(folder / "samples.npz", **users)
-        points = [
-            f"{stage},{epoch},{rate * epoch / 40},{rate * epoch / 2}"
-            for stage in ("selector", "reconstructor")
-            for epoch in range(3)
-        ]
+        points = [f"selector,{epoch},{rate * epoch / 40}," for epoch in range(3)]
+        points += [f"reconstructor,{epoch},,{rate * epoch / 2}" for epoch in range(3)]
         header = "stage,epoch,val_port_power,val_sum_rate"
-        (folder / "curves.csv").write_text("\n".join([header, *points]))
+        (folder / "curves.csv").write_text("\n".join([header, *points, ""]))
         return Job(folder)
 
     return write
@@ -133,7 +138,7 @@ def test_a_half_done_sweep_names_each_missing_job(job, tmp_path):
     assert [each.folder for each in found.jobs] == [jobs[0].folder]
     assert [line.partition(" (")[2] for line in found.missing] == [
         "snr.db=1) has not finished",
-        "snr.db=2) is damaged",
+        "snr.db=2) has a damaged metrics.json",
         "snr.db=3) has not started",
     ]
     with pytest.raises(InputError, match="holds no finished job"):
@@ -182,8 +187,11 @@ def test_negative_numbers_and_labels_survive():
     assert [label.strip() for label in axes.get_legend_handles_labels()[1]] == ["_mine"]
 
 
-def drawn(axes):
-    return {c.get_label(): c.lines[0].get_xydata().tolist() for c in axes.containers}
+def drawn(figure, panel=-1):
+    """Each series' points, under the label that the first panel gives it."""
+    labels = [container.get_label() for container in figure.axes[0].containers]
+    points = [c.lines[0].get_xydata().tolist() for c in figure.axes[panel].containers]
+    return dict(zip(labels, points, strict=True))
 
 
 def test_fig3_draws_the_means_and_never_averages_another_key(job):
@@ -197,20 +205,20 @@ def test_fig3_draws_the_means_and_never_averages_another_key(job):
         for seed in (0, 1)
         for count in (16, 32)
     ]
-    figures = fig3.draw(jobs)
+    figures = DRAWERS["fig3"](jobs)
     assert [figure.get_suptitle() for figure in figures.values()] == [
         "ports.count=16",
         "ports.count=32",
     ]
-    series = drawn(figures["fig3_2"].axes[0])
-    assert series["Paired"] == [[-5, 27.5], [5, 37.5]]
-    assert series["Type II"] == [[-5, 10], [5, 10]]
+    series = drawn(figures["fig3_2"])
+    assert series["Type II, paired ports"] == [[-5, 27.5], [5, 37.5]]
+    assert series["Type II of Ma et al."] == [[-5, 10], [5, 10]]
 
 
 def test_fig2_and_fig4_draw_each_settings_curve(job):
     jobs = [job(0, 8.0), job(1, 12.0, {"seed": 1}), job(2, 4.0, {"choices.padding": "zero"})]
-    lines = fig2.draw(jobs)["fig2"].axes[0].lines
-    assert [line.get_label() for line in lines] == ["circular, focal", "zero, focal"]
+    lines = DRAWERS["fig2"](jobs)["fig2"].axes[0].lines
+    assert [line.get_label() for line in lines] == ["padding=circular", "padding=zero"]
     assert lines[0].get_ydata() == pytest.approx([0, 0.25, 0.5])
 
     method = "paired+type2+residual"
@@ -219,7 +227,7 @@ def test_fig2_and_fig4_draw_each_settings_curve(job):
     ]
     curve = "stage,epoch,val_sum_rate\nreconstructor,0,8\nreconstructor,1,8.4"
     (jobs[0].folder / "curves.csv").write_text(curve)
-    left, right = fig4.draw(jobs)["fig4"].axes
+    left, right = DRAWERS["fig4"](jobs)["fig4"].axes
     assert [line.get_label() for line in left.lines] == ["w = 0.01", "No shortcut (off the scale)"]
     gains = [container.lines[0].get_xdata()[0] for container in right.containers]
     assert gains == pytest.approx([5, -50])
@@ -230,7 +238,7 @@ def test_scores_against_a_number_show_the_strongest_baselines(job, strong):
     jobs = [job(db, 12.0, {"snr.db": db}) for db in (0, 5)]
     for each in jobs:
         each.rows.append(each.rows[0] | {"method": strong, "sum_rate": 16.0})
-    assert drawn(overview(settings(jobs))["scores"].axes[1])[strong] == [[0, 16], [5, 16]]
+    assert drawn(overview(settings(jobs))["scores"])[strong] == [[0, 16], [5, 16]]
 
 
 def test_selectors_that_are_judged_differently_get_a_panel_each(job):
@@ -247,39 +255,190 @@ def test_selectors_that_are_judged_differently_get_a_panel_each(job):
 def test_the_payload_figure_shows_every_point_and_joins_the_best(job):
     sizes = {100: 12.0, 150: 11.0, 200: 14.0}
     jobs = [job(bits, rate, {"ports.count": bits}, bits) for bits, rate in sizes.items()]
-    series = drawn(payload.draw(jobs)["payload"].axes[1])
+    series = drawn(DRAWERS["payload"](jobs)["payload"])
     assert series["Type II, paired ports"] == [[100, 12], [200, 14]]
     assert [[150, 11]] in series.values()
 
 
-def ones(*shape, kind=torch.complex64):
-    return torch.ones(shape, dtype=kind)
+REL16 = "antennas+rel16+none"
 
 
+def test_the_payload_figure_keeps_ranks_apart_and_draws_the_matched_rel16(job):
+    jobs = [
+        job(
+            f"{rank}_{count}",
+            count / 4 + rank,
+            {"codebook.rank": rank, "ports.count": count},
+            rank * count,
+            more={REL16: count / 8 + rank},
+            rank=rank,
+        )
+        for rank in (1, 2)
+        for count in (16, 32)
+    ]
+    series = drawn(DRAWERS["payload"](jobs)["payload"])
+    assert series["Type II, paired ports, rank=1"] == [[16, 5], [32, 9]]
+    assert series["Type II, paired ports, rank=2"] == [[32, 6], [64, 10]]
+    assert series["Rel-16, rank=1"] == [[16, 3], [32, 5]]
+    assert series["Rel-16, rank=2"] == [[32, 4], [64, 6]]
+
+
+def test_a_figure_draws_a_users_baseline_and_names_those_that_it_leaves_out(job):
+    more = {"static+type2+none": 7.0, "static+rel17+none (mine)": 6.0, "perfect": 19.0}
+    figure = DRAWERS["fig5"]([job(n, 12.0, {"ports.count": n}, more=more) for n in (8, 16)])["fig5"]
+    assert drawn(figure)["static+rel17+none (mine)"] == [[8, 6], [16, 6]]
+    assert len(drawn(figure)) == 3
+    assert figure.legends[0].get_title().get_text().endswith("Only in the tables: perfect, static")
+
+
+def test_fig5_places_a_link_on_plain_antennas_at_the_ports_of_its_baselines(job):
+    jobs = [job(n, 12.0, {"ports.count": n}, method=REL16, more={BASELINE: n}) for n in (8, 16)]
+    assert drawn(DRAWERS["fig5"](jobs)["fig5"])["Type II of Ma et al."] == [[8, 8], [16, 16]]
+
+
+def test_a_baseline_that_differs_between_settings_is_drawn_for_each(job):
+    jobs = [
+        job(
+            f"{channel}_{padding}",
+            12.0,
+            {"choices.channel": channel, "choices.padding": padding},
+            more={BASELINE: rate},
+        )
+        for channel, rate in (("uma", 7.0), ("umi", 9.0))
+        for padding in ("circular", "zero")
+    ]
+    first, last = overview(settings(jobs))["scores"].axes
+    names = [label.get_text() for label in first.get_yticklabels()]
+    rates = [container.lines[0].get_xdata()[0] for container in last.containers]
+    assert rates == [12, 12, 12, 12, 7, 9]
+    assert names[4:] == [f"{BASELINE}, channel=uma", f"{BASELINE}, channel=umi"]
+
+
+def test_a_stage_of_any_name_gets_its_curve(job):
+    only = job(0, 8.0)
+    (only.folder / "curves.csv").write_text("stage,epoch,val_loss\nmy/fit,0,2\nmy/fit,1,1\n")
+    assert list(overview(settings([only]))["curves_my_fit"].axes[0].lines[0].get_ydata()) == [2, 1]
+
+
+def test_every_figure_that_may_be_asked_for_can_be_drawn():
+    assert tuple(DRAWERS) == FIGURES
+
+
+def test_a_display_name_stays_text_in_every_table_and_legend(job, tmp_path, capsys):
+    name = r"_my [red]$\nope$ & 5%"
+    only = job(0, 12.0, name=name)
+    write_report([only.folder], tmp_path / "report")
+    show_result(only.metrics, only.folder)
+    assert capsys.readouterr().out.count(name) == 2
+    for table in ("results", "comparisons", "users", "costs"):
+        assert f"{name}," in (tmp_path / f"report/{table}.csv").read_text()
+        assert r"\_my \[red\]\$" in (tmp_path / f"report/{table}.md").read_text()
+        assert r"\_my {[}red]\$" in (tmp_path / f"report/{table}.tex").read_text()
+    assert parsed(tables.results(settings([only])))[0]["method"] == "paired+type2+none"
+    figures = overview(settings([only])) | DRAWERS["payload"]([only]) | DRAWERS["fig3"]([only])
+    assert figures.pop("scores").axes[0].get_yticklabels()[0].get_text() == plain(name)
+    assert {figure.legends[0].texts[0].get_text() for figure in figures.values()} == {plain(name)}
+
+
+@pytest.mark.parametrize(("fields", "shown"), [({}, False), ({"rank": 2}, True)])
+def test_a_sum_rate_of_the_first_layer_alone_is_never_shown(job, tmp_path, capsys, fields, shown):
+    only = job(0, 13.57, sgcs_layer1=0.7, sgcs_layer2=0.6, **fields)
+    write_report([only.folder], tmp_path / "report")
+    show_result(only.metrics, only.folder)
+    printed, page = capsys.readouterr().out, (tmp_path / "report/report.md").read_text()
+    for text in (printed, page):
+        assert [word in text for word in ("13.57", "1.357")] == [shown, shown]
+        assert ("served only the first layer" in text) != shown
+        assert "Rank" in text
+    assert ("rate under zero-forcing" in page) == shown
+
+
+def test_an_interval_that_rounds_to_zero_is_not_printed():
+    cells = [[Mean(125.2, None, 0.3)], [Mean(125.2, 0.2, 0.8)], [Mean(125.2, 0.6, 2)]]
+    table = formats.Table("", [formats.Column("bits", "Bits", ".0f")], cells)
+    assert table.texts()[1:] == [["125"], ["125 ± 1†"], ["125 ± 1"]]
+    assert table._replace(rows=cells[:1]).notes() == []
+
+
+def write_plan(folder, values):
+    plan = {"command": "train", "grid": True, "fixed": {}, "swept": {"snr.db": values}}
+    (folder / "sweep.json").write_text(json.dumps(plan))
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
 @pytest.mark.parametrize(
-    ("function", "arguments", "flops"),
-    [
-        (torch.matmul, [ones(3, 5, kind=torch.float), ones(5, 7, kind=torch.float)], 2 * 105),
-        (torch.matmul, [ones(2, 3, 5), ones(2, 5, 7)], 8 * 210),
-        (torch.fft.fft2, [ones(3, 4, 8)], 3 * 5 * 32 * math.log2(32)),
-        (torch.mul, [ones(10), ones(10)], 60),
-        (torch.mul, [ones(10), ones(10, kind=torch.float)], 20),
-        (torch.linalg.cholesky, [torch.eye(6, dtype=torch.complex64).repeat(2, 1, 1)], 2 * 4 * 72),
-        (torch.conv2d, [torch.ones(1, 2, 6, 6), torch.ones(5, 2, 3, 3)], 2 * 5 * 16 * 18),
-        (torch.sort, [torch.ones(9)], 0),
-    ],
+    "name", ["1/samples.npz", "1/metrics.json", "1/config.yaml", "1/link.ckpt", "sweep.json"]
 )
-def test_flops_match_their_closed_forms(function, arguments, flops):
-    with FlopCounter() as counter:
-        function(*arguments)
-    assert (counter.flops, counter.uncounted) == (pytest.approx(flops), set())
+def test_a_cut_file_is_named_and_the_other_jobs_are_reported(job, tmp_path, name, share):
+    jobs = [job(number, 11.0, {"snr.db": number}) for number in range(2)]
+    torch.save({"weights": torch.ones(99)}, jobs[1].folder / "link.ckpt")
+    write_plan(tmp_path / "runs", ["0", "1"])
+    path = tmp_path / "runs" / name
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size * 0.2)])
+    found = collect([tmp_path])
+    assert len(found.jobs) == (2 if name == "sweep.json" else 1)
+    (line,) = found.missing + found.notes
+    assert "damaged" in line and path.name in line
 
 
-def test_linear_algebra_with_no_formula_is_named():
-    matrix = torch.eye(3)
-    with FlopCounter() as counter:
-        torch.linalg.eig(matrix)
-    assert counter.uncounted == {"linalg_eig"}
+def test_damage_within_a_checkpoint_or_a_curve_is_named(job, tmp_path):
+    _, weights, curves = (job(number, 11.0, {"snr.db": number}).folder for number in range(3))
+    torch.save({"weights": torch.ones(9999)}, weights / "link.ckpt")
+    with (weights / "link.ckpt").open("r+b") as file:
+        file.seek(9000)
+        file.write(bytes(4000))
+    (curves / "curves.csv").write_text("stage,epoch,val_loss\nmine,0,1e")
+    write_report([tmp_path], tmp_path / "report")
+    page = (tmp_path / "report/report.md").read_text()
+    assert "1 of 3 jobs" in page and "damaged link.ckpt" in page and "damaged curves.csv" in page
+
+
+def test_a_job_whose_last_attempt_failed_does_not_count_its_older_result(job, tmp_path):
+    jobs = [job(number, 11.0, {"snr.db": number}) for number in range(2)]
+    write_plan(tmp_path / "runs", ["0", "1"])
+    (tmp_path / "runs/.endings").mkdir()
+    (tmp_path / "runs/.endings/1.json").write_text(
+        json.dumps({"folder": "1", "error": "no memory"})
+    )
+    found = collect([jobs[1].folder, tmp_path / "runs"])
+    assert [each.folder for each in found.jobs] == [jobs[0].folder]
+    assert found.missing[0].endswith("(snr.db=1) failed: no memory")
+
+
+def test_costs_follow_every_key_of_the_config(job):
+    jobs = [job(0, 1.0, {"system.subbands": 4}), job(1, 1.0, {"system.subbands": 8})]
+    rows = parsed(costs(settings(jobs), []))
+    small, large = (int(row["flops"]) for row in rows if row["part"] == "selector")
+    assert 0 < small < large
+
+
+def test_an_evaluation_takes_no_costs_from_a_run_that_has_changed(job, tmp_path, option):
+    static = {"selector": option("selector", "static"), "choices.selector": "static"}
+    trained = job("trained", 1.0, static)
+    link = build_link(trained.config)
+    checkpoint.save(trained.folder, trained.config, link, {}, torch.empty(0, 6))
+    digest = checkpoint.read(trained.folder).digest()
+    for name, run, weights, fault in [
+        ("same", trained.folder, digest, None),
+        ("other", trained.folder, "0" * 20, "other weights"),
+        ("gone", tmp_path / "gone", digest, "not a trained run"),
+    ]:
+        notes, scored = [], job(name, 1.0, static | {"run": str(run), "run_weights": weights})
+        assert bool(costs(settings([scored]), notes).rows) == (fault is None)
+        assert fault in notes[0] if fault else not notes
+
+
+def test_the_built_in_codebooks_make_no_call_that_goes_uncounted(make_link, option, every_codebook):
+    selector = "paired" if every_codebook in ("type2", "rel17", "ideal") else "antennas"
+    small = {"bits": 3} if "bits" in option("codebook", every_codebook) else {}
+    found = link_costs(make_link(System(), selector, every_codebook, codebook_keys=small))
+    assert [cost.uncounted for cost in found.values()] == [""] * 4
+
+
+def test_the_built_in_selectors_make_no_call_that_goes_uncounted(make_link, every_selector):
+    ending = "lmmse" if every_selector in ("covariance", "periodogram") else "residual"
+    found = link_costs(make_link(System(2, 2, users=2), every_selector, "rel17", ending, 8))
+    assert {cost.uncounted for cost in found.values()} <= {"", "work in NumPy"}
 
 
 def test_an_autoencoders_costs_are_split_between_the_ue_and_the_base_station():

@@ -1,13 +1,16 @@
 """Finds the jobs under some folders, and those that should be there and are not."""
 
-from collections.abc import Iterator
+import csv
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
-
-import yaml
+from zipfile import ZipFile
 
 from csilab.errors import InputError
-from csilab.runs.jobs import CONFIG, JOB_COMMANDS, PLAN, Job
+from csilab.reporting.rows import upgraded
+from csilab.runs import jobs
+from csilab.runs.jobs import Job, Row
 from csilab.runs.sweep import Planned, Sweep
 
 
@@ -17,51 +20,84 @@ class Collection(NamedTuple):
     jobs: list[Job]
     swept: dict[Path, dict[str, str]]
     missing: list[str]
+    notes: list[str]
 
 
-def _walk(folder: Path) -> Iterator[Planned]:
-    if (folder / PLAN).exists():
-        yield from Sweep(folder).jobs()
-    if (folder / CONFIG).exists():
+class Reported(Job):
+    """A job whose rows are read as this version writes them."""
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return upgraded(super().rows)
+
+
+def stages(job: Job) -> list[str]:
+    """The names of the stages that have a curve."""
+    if not (job.folder / jobs.CURVES).exists():
+        return []
+    with (job.folder / jobs.CURVES).open(newline="", encoding="utf-8") as file:
+        return list(dict.fromkeys(row["stage"] for row in csv.DictReader(file)))
+
+
+def _fails(read: Callable[[], object]) -> bool:
+    # Each parser has its own exceptions, and no one file may end a report.
+    try:
+        return read() is False
+    except Exception:
+        return True
+
+
+def _walk(folder: Path, notes: list[str]) -> Iterator[Planned]:
+    if (plan := folder / jobs.PLAN).exists():
+        if _fails(lambda: Sweep(folder).jobs()):
+            notes.append(f"{plan} is damaged, so jobs that failed or never began are not known.")
+        else:
+            yield from Sweep(folder).jobs()
+    if (folder / jobs.CONFIG).exists():
         yield Planned(Job(folder), {}, None)
         return
     children = [path for path in folder.iterdir() if path.is_dir() and not path.is_symlink()]
     for child in sorted(children, key=lambda path: (len(path.name), path.name)):
         if child.name not in ("stages", "wandb") and not child.name.startswith("."):
-            yield from _walk(child)
+            yield from _walk(child, notes)
 
 
-def _fault(planned: Planned) -> str | None:
+def _fault(job: Job) -> str | None:
     """Why a job has no result: None if it has one, and "" if the folder is no job's."""
-    job, failure = planned.job, planned.error and f"failed: {planned.error}"
-    if not (job.folder / CONFIG).exists():
-        return failure or "has not started"
-    try:
-        if not isinstance(job.config, dict) or job.config.get("command") not in JOB_COMMANDS:
-            return ""
-        if not job.finished:
-            return failure or "has not finished"
-        return None if job.rows[0]["method"] and job.config["choices"] else "is damaged"
-    except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
-        return "is damaged"
+    if not (job.folder / jobs.CONFIG).exists():
+        return "has not started"
+    if not _fails(lambda: job.config["command"]) and job.config["command"] not in jobs.JOB_COMMANDS:
+        return ""
+    if not job.finished:
+        return "has not finished"
+    link = job.folder / jobs.CHECKPOINT
+    readers: dict[str, Callable[[], object]] = {
+        jobs.CONFIG: lambda: job.config["choices"],
+        jobs.METRICS: lambda: job.rows[0]["method"],
+        jobs.SAMPLES: lambda: [job.samples(row["method"])["sgcs"] for row in job.rows],
+        jobs.CURVES: lambda: [job.curves(stage) for stage in ("", *stages(job))],
+        jobs.CHECKPOINT: lambda: not link.exists() or ZipFile(link).testzip() is None,
+    }
+    return next((f"has a damaged {name}" for name, read in readers.items() if _fails(read)), None)
 
 
 def collect(folders: list[Path]) -> Collection:
     """Every `train` and `evaluate` job in or below `folders`."""
-    found: dict[Path, Planned] = {}
+    collection, found = Collection([], {}, [], []), dict[Path, Planned]()
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"runs={folder} is not a folder")
-        for planned in _walk(folder):
-            found.setdefault(planned.job.folder.resolve(), planned)
-    collection = Collection([], {}, [])
+        for planned in _walk(folder, collection.notes):
+            if (path := planned.job.folder.resolve()) not in found or planned.error:
+                found[path] = planned
     for planned in found.values():
-        if (fault := _fault(planned)) is None:
-            collection.jobs.append(planned.job)
-            collection.swept[planned.job.folder] = planned.values
+        job = Reported(planned.job.folder)
+        if (fault := f"failed: {planned.error}" if planned.error else _fault(job)) is None:
+            collection.jobs.append(job)
+            collection.swept[job.folder] = planned.values
         elif fault:
             values = " ".join(f"{key}={value}" for key, value in planned.values.items())
-            name = f"{planned.job.folder} ({values})" if values else planned.job.folder
+            name = f"{job.folder} ({values})" if values else job.folder
             collection.missing.append(f"{name} {fault}")
     if not collection.jobs:
         first = f": {collection.missing[0]}" if collection.missing else ""

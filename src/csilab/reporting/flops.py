@@ -1,32 +1,25 @@
-"""Counts the real floating-point operations of the tensor calls that some code makes."""
+"""Counts the real floating-point operations of the tensor calls that some code makes.
+
+PyTorch's own counter knows no complex numbers, FFTs or factorizations, and counts what it does not
+know as 0.
+"""
 
 import math
-from collections.abc import Callable
+import sys
+import tomllib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "vdot": 0, "addmm": 1, "baddbmm": 1, "addmv": 1}
-"""Each matrix product, with the place of its left factor among the arguments."""
-
-PER_INPUT = {
-    **dict.fromkeys(("sum", "mean", "cumsum", "prod", "cumprod"), 1),
-    **dict.fromkeys(("linalg_vector_norm", "native_batch_norm"), 2),
-    **dict.fromkeys(("_softmax", "_log_softmax", "var", "std"), 3),
-    "native_layer_norm": 7,
-}
-"""Operations for each real value that goes in."""
-
-COMPLEX_ELEMENTWISE = {"mul": 6, "div": 11, "addcmul": 8, "abs": 4, "sgn": 6, "pow": 6}
-"""Operations for each element of complex arguments. Any other function takes two."""
-
-NO_ARITHMETIC = (
-    *("clone", "where", "masked_fill", "clamp", "clamp_min", "clamp_max", "maximum", "minimum"),
-    *("relu", "neg", "conj_physical", "_conj_physical", "nan_to_num", "sign"),
-)
+COSTS = tomllib.loads(files(__package__).joinpath("operations.toml").read_text(encoding="utf-8"))
 
 FACTORIZATIONS: dict[str, Callable[[int, int, int], float]] = {
     "_linalg_eigh": lambda m, n, k: 9 * n**3,
@@ -44,65 +37,107 @@ FACTORIZATIONS: dict[str, Callable[[int, int, int], float]] = {
 def _factorization(name: str, args: Any, result: Tensor) -> float:
     matrix = args[1] if name == "cholesky_solve" else args[0]
     n, m = sorted(matrix.shape[-2:])
-    count, sides = math.prod(matrix.shape[:-2]), 0
-    if "solve" in name:
-        sides = result.numel() // max(count * n, 1)
+    count = math.prod(matrix.shape[:-2])
+    sides = result.numel() // max(count * n, 1)
     return count * FACTORIZATIONS[name](m, n, sides) * (4 if matrix.is_complex() else 1)
 
 
-def _elementwise(name: str, inputs: list[Tensor], result: Tensor) -> int:
-    complex_inputs = sum(tensor.is_complex() for tensor in inputs)
-    if not complex_inputs:
-        return result.numel() * {"addcmul": 2, "addcdiv": 2, "abs": 0}.get(name, 1)
-    by_real = (name == "mul" and complex_inputs == 1) or (
-        name == "div" and not inputs[-1].is_complex()
-    )
-    by_real |= name == "div" and len(inputs) == 1
-    return result.numel() * (2 if by_real else COMPLEX_ELEMENTWISE.get(name, 2))
+def _elementwise(name: str, args: Any, result: Tensor) -> int:
+    complex_args = [
+        arg.is_complex() if torch.is_tensor(arg) else type(arg) is complex for arg in args
+    ]
+    if not any(complex_args):
+        return result.numel() * COSTS["real"].get(name, 1)
+    by_real = (name == "mul" and not all(complex_args)) or (name == "div" and not complex_args[1])
+    return result.numel() * (2 if by_real else COSTS["complex"].get(name, 2))
+
+
+def _flops(func: Any, args: Any, result: Any) -> float | None:
+    """The cost of one ATen operation whose first output is `result`, or None if it is unknown."""
+    name = func.overloadpacket.__name__.removesuffix("_")
+    # Writing by index is free, unless it adds to what was there.
+    adds = "reduce" in str(func) or (name == "index_put" and any(args[3:]))
+    if func.is_view or (name in COSTS["free"] and not adds):
+        return 0
+    if func.namespace != "aten" or not torch.is_tensor(result):
+        return None
+    parts = 2 if result.is_complex() else int(result.is_floating_point())
+    multiply_add = 8 if result.is_complex() else 2
+    if name in COSTS["products"]:
+        return multiply_add * result.numel() * args[COSTS["products"][name]].shape[-1]
+    if name == "convolution":
+        transposed = args[6]
+        return multiply_add * (args[0] if transposed else result).numel() * args[1][0].numel()
+    if name.startswith("_fft_"):
+        signal = result if name == "_fft_c2r" else args[0]
+        length = math.prod(signal.shape[axis] for axis in args[1])
+        return (5 if name == "_fft_c2c" else 2.5) * signal.numel() * math.log2(length)
+    if name in ("_cdist_forward", "_euclidean_dist"):
+        return 3 * result.numel() * args[0].shape[-1]
+    if name == "avg_pool2d":
+        return result.numel() * args[1][0] * args[1][-1]
+    if name in ("scatter_add", "index_add"):
+        return parts * args[3].numel()
+    if name in FACTORIZATIONS:
+        return _factorization(name, args, result)
+    if name == "native_batch_norm" and args[5]:
+        # An instance norm takes its statistics from its input, as a layer norm does.
+        name = "native_layer_norm"
+    if name in COSTS["per_input"]:
+        return COSTS["per_input"][name] * args[0].numel() * (2 if args[0].is_complex() else parts)
+    if torch.Tag.pointwise in func.tags or name in COSTS["elementwise"]:
+        return _elementwise(name, args, result) if parts else 0
+    return None
 
 
 class FlopCounter(TorchDispatchMode):
     """A multiply-add is 2, and 8 if it is complex. An FFT of length N is 5 N log2 N.
 
-    Comparisons, sorting, indexing, copies and integer arithmetic count as nothing. `uncounted`
-    names the linear algebra that has no formula here, and `touched` is the storage that was read.
+    Comparisons, sorting, indexing, copies and integer arithmetic count as nothing. `unknown` names
+    every other operation that has no formula here, and `touched` is the storage that was read.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.flops = 0.0
-        self.uncounted: set[str] = set()
+        self.unknown: set[str] = set()
         self.touched: set[int] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # In inference mode, an operation such as `linear` arrives before it is taken apart.
+        if torch.is_inference_mode_enabled():
+            with self:
+                if (output := func.decompose(*args, **(kwargs or {}))) is not NotImplemented:
+                    return output
         output = func(*args, **(kwargs or {}))
-        inputs, outputs = (
-            [leaf for leaf in tree_leaves(each) if isinstance(leaf, Tensor)]
-            for each in (args, output)
-        )
-        self.touched |= {tensor.untyped_storage().data_ptr() for tensor in inputs}
-        if inputs and outputs and (outputs[0].is_floating_point() or outputs[0].is_complex()):
-            self.flops += self._count(func, args, inputs, outputs[0])
+        inputs = [leaf for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf)]
+        self.touched |= {
+            x.untyped_storage().data_ptr() for x in inputs if x.layout == torch.strided
+        }
+        flops = _flops(func, args, next(iter(tree_leaves(output)), None)) if inputs else 0
+        if flops is None:
+            self.unknown.add(str(func.overloadpacket).removeprefix("aten."))
+        self.flops += flops or 0
         return output
 
-    def _count(self, func: Any, args: Any, inputs: list[Tensor], result: Tensor) -> float:
-        name = func.overloadpacket.__name__.removesuffix("_")
-        multiply_add = 8 if result.is_complex() else 2
-        if name in PRODUCTS:
-            return multiply_add * result.numel() * args[PRODUCTS[name]].shape[-1]
-        if name == "convolution":
-            transposed = args[6]
-            return multiply_add * (args[0] if transposed else result).numel() * args[1][0].numel()
-        if name.startswith("_fft_"):
-            signal = result if name == "_fft_c2r" else args[0]
-            length = math.prod(signal.shape[axis] for axis in args[1])
-            return (5 if name == "_fft_c2c" else 2.5) * signal.numel() * math.log2(length)
-        if name in FACTORIZATIONS:
-            return _factorization(name, args, result)
-        if name in PER_INPUT:
-            return PER_INPUT[name] * args[0].numel() * (2 if args[0].is_complex() else 1)
-        if torch.Tag.pointwise in func.tags or name in ("leaky_relu", "gelu", "polar"):
-            return 0 if name in NO_ARITHMETIC else _elementwise(name, inputs, result)
-        if any(word in name for word in ("linalg", "attention", "rnn", "conv", "cdist", "mm")):
-            self.uncounted.add(name)
-        return 0
+
+class _Calls(TorchFunctionMode):
+    """Notes when a tensor leaves PyTorch. Under any such mode, attention layers are not fused."""
+
+    def __init__(self, unknown: set[str]) -> None:
+        self.unknown = unknown
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # csilab's own kernels go to NumPy only to sort, which is free.
+        in_kernel = sys._getframe(1).f_globals.get("__name__", "").startswith("csilab.kernels")
+        if func in (Tensor.numpy, Tensor.__array__) and not in_kernel:
+            self.unknown.add("work in NumPy")
+        return func(*args, **(kwargs or {}))
+
+
+@contextmanager
+def counting() -> Iterator[FlopCounter]:
+    """Count the block. Attention and recurrent layers run as the plain products that they fuse."""
+    counter, plain_layers = FlopCounter(), torch.backends.mkldnn.flags(False, allow_tf32=None)
+    with plain_layers, sdpa_kernel(SDPBackend.MATH), _Calls(counter.unknown), counter:
+        yield counter

@@ -4,13 +4,9 @@ import csv
 import io
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-import rich.table
-from rich import box
-from rich.text import Text
-
-from csilab.reporting.means import Mean
+from csilab.reporting.rows import Mean
 
 Cell = str | int | Mean | None
 
@@ -20,7 +16,7 @@ OVER_SEEDS = (
 )
 OVER_SAMPLES = (
     "† marks a 95 % interval over the test samples, where there is one seed or the seed changes "
-    "nothing. It leaves out the randomness of training."
+    "none of the digits shown. It leaves out the randomness of training."
 )
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -42,7 +38,7 @@ NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 class Column(NamedTuple):
-    """`key` heads the CSV and `title` the rest. A column with no `form` holds text."""
+    """`key` heads the CSV and `title` the rest. With no `title`, only the CSV has the column."""
 
     key: str
     title: str
@@ -63,36 +59,39 @@ class Table(NamedTuple):
 
     def notes(self) -> list[str]:
         """The remark, and what each kind of interval in the table means."""
-        means = [cell for row in self.rows for cell in row if isinstance(cell, Mean)]
-        over_seeds = any(mean.over_seeds for mean in means)
-        over_samples = any(mean.over_samples and not mean.over_seeds for mean in means)
+        cells = (pair for row in self.rows for pair in zip(row, self.columns, strict=True))
+        shown = [_shown(cell, column.form) for cell, column in cells if isinstance(cell, Mean)]
+        over_seeds = any("±" in text and "†" not in text for text in shown)
+        over_samples = any("†" in text for text in shown)
         return [n for n in (self.remark, OVER_SEEDS * over_seeds, OVER_SAMPLES * over_samples) if n]
 
     def texts(self) -> list[list[str]]:
-        forms = [column.form for column in self.columns]
-        return [list(map(_shown, row, forms)) for row in self.rows]
+        """The titles and then the rows, as a reader sees them."""
+        head: list[Cell] = [column.title for column in self.columns]
+        return [
+            [_shown(cell, c.form) for cell, c in zip(row, self.columns, strict=True) if c.title]
+            for row in (head, *self.rows)
+        ]
+
+    def sides(self) -> list[Literal["left", "right"]]:
+        """The alignment of each column in `texts`. Numbers, which have a `form`, stand right."""
+        return ["right" if column.form else "left" for column in self.columns if column.title]
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text)
 
 
+def plus_minus(half: float | None, form: str, mark: str = "") -> str:
+    """The text of an interval, or none if its half-width would print as zero."""
+    return f" ± {half:{form}}{mark}" if half and float(format(half, form)) else ""
+
+
 def _shown(cell: Cell, form: str) -> str:
-    if not isinstance(cell, Mean):
-        return "" if cell is None else _one_line(format(cell, form))
-    if cell.over_seeds:
-        return f"{cell.value:{form}} ± {cell.over_seeds:{form}}"
-    half = f" ± {cell.over_samples:{form}}†" if cell.over_samples else ""
-    return f"{cell.value:{form}}{half}"
-
-
-def for_terminal(table: Table) -> rich.table.Table:
-    shown = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for column in table.columns:
-        shown.add_column(Text(_one_line(column.title)), justify="right" if column.form else "left")
-    for row in table.texts():
-        shown.add_row(*map(Text, row))
-    return shown
+    if isinstance(cell, Mean):
+        half = plus_minus(cell.over_seeds, form) or plus_minus(cell.over_samples, form, "†")
+        return f"{cell.value:{form}}{half}"
+    return format(cell, form) if isinstance(cell, int) else one_line(cell or "")
 
 
 def _no_formula(cell: Cell) -> Cell:
@@ -116,20 +115,19 @@ def as_csv(table: Table) -> str:
     for row in table.rows:
         fields: list[object] = []
         for cell, mean in zip(row, means, strict=True):
-            fields += cell[:3] if isinstance(cell, Mean) else [_no_formula(cell)] * (1 + 2 * mean)
+            fields += cell if isinstance(cell, Mean) else [_no_formula(cell)] * (1 + 2 * mean)
         writer.writerow(fields)
     return text.getvalue()
 
 
 def markdown_text(text: str) -> str:
     # An underscore inside a word marks nothing.
-    return re.sub(r"([\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", _one_line(text))
+    return re.sub(r"([\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
 
 
 def as_markdown(table: Table) -> str:
-    rule = ["---:" if column.form else "---" for column in table.columns]
-    texts = [[column.title for column in table.columns], *table.texts()]
-    head, *rows = [list(map(markdown_text, row)) for row in texts]
+    rule = ["---:" if side == "right" else "---" for side in table.sides()]
+    head, *rows = [list(map(markdown_text, row)) for row in table.texts()]
     lines = ["| " + " | ".join(row) + " |" for row in (head, rule, *rows)]
     return "\n\n".join(["\n".join(lines), *map(markdown_text, table.notes())]) + "\n"
 
@@ -138,16 +136,15 @@ def _latex_text(text: str) -> str:
     if text.startswith("-") and NUMBER.match(text):
         return "$-$" + _latex_text(text[1:])
     # macOS stores an accent apart from its letter, which pdfLaTeX refuses.
-    escaped = "".join(LATEX.get(c, c) for c in unicodedata.normalize("NFC", _one_line(text)))
+    escaped = "".join(LATEX.get(c, c) for c in unicodedata.normalize("NFC", one_line(text)))
     # Two hyphens would become a dash.
     return re.sub("-(?=-)", "-{}", escaped)
 
 
 def as_latex(table: Table) -> str:
     """A `tabular` for the booktabs package, with the notes as comments for its caption."""
-    texts = [[column.title for column in table.columns], *table.texts()]
-    head, *rows = [" & ".join(map(_latex_text, row)) + r" \\" for row in texts]
-    alignment = "".join("r" if column.form else "l" for column in table.columns)
+    head, *rows = [" & ".join(map(_latex_text, row)) + r" \\" for row in table.texts()]
+    alignment = "".join(side[0] for side in table.sides())
     lines = [f"% {_latex_text(note)}" for note in table.notes()]
     lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *rows]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])

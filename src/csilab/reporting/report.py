@@ -1,9 +1,7 @@
 """Writes the tables and figures of a run, a sweep, or any folder of them."""
 
 from collections import defaultdict
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,30 +10,19 @@ from csilab.errors import InputError, check_choice
 from csilab.reporting import tables
 from csilab.reporting.collect import Collection, collect
 from csilab.reporting.costs import costs
-from csilab.reporting.figures import FIGURES
+from csilab.reporting.figures import FIGURES, clustering, paper
 from csilab.reporting.figures.overview import overview
 from csilab.reporting.figures.style import save
-from csilab.reporting.formats import (
-    Table,
-    as_csv,
-    as_latex,
-    as_markdown,
-    for_terminal,
-    markdown_text,
-)
+from csilab.reporting.formats import Table, as_csv, as_latex, as_markdown, markdown_text
 from csilab.reporting.settings import settings
-from csilab.reporting.terminal import print_table
+from csilab.reporting.terminal import show_table
 from csilab.runs.jobs import Job
+from csilab.storage import atomic
 
+DRAWERS = paper.DRAWERS | {"clustering": clustering.draw}
 FORMATS = {"csv": as_csv, "md": as_markdown, "tex": as_latex}
 PRINTED = ("results", "transfer")
 MISSING_LINES = 20
-
-
-def _drawer(name: str) -> Any:
-    """The `draw` function of one of the package's figure modules. A config names no other code."""
-    check_choice("figures", name, FIGURES)
-    return import_module(f"csilab.reporting.figures.{name}").draw
 
 
 def _experiment_figures(jobs: list[Job], name: str | None, notes: list[str]) -> dict[str, Figure]:
@@ -46,7 +33,8 @@ def _experiment_figures(jobs: list[Job], name: str | None, notes: list[str]) -> 
     figures: dict[str, Figure] = {}
     for wanted, own in asked.items():
         try:
-            figures |= _drawer(wanted)(own)
+            check_choice("figures", wanted, FIGURES)
+            figures |= DRAWERS[wanted](own)
         except InputError as error:
             notes.append(f"A figure is left out: {error}")
     return figures
@@ -59,10 +47,10 @@ def write_report(folders: list[Path], output: Path) -> None:
 
 def write_collected(collection: Collection, output: Path, figure_name: str | None = None) -> None:
     """Report on the jobs found. `figure_name` replaces the figure that their configs ask for."""
-    jobs, swept, missing = collection
+    jobs, swept, missing, notes = collection
     grouped = settings(jobs, swept)
     used = {job.folder for setting in grouped for job in setting.jobs}
-    notes = [
+    notes = notes + [
         f"{job.folder} repeats another job's setting and seed, and counts once."
         for job in jobs
         if job.folder not in used
@@ -78,21 +66,20 @@ def write_collected(collection: Collection, output: Path, figure_name: str | Non
     own = _experiment_figures(jobs, figure_name, notes)
     figures = own | overview(grouped)
 
-    output.mkdir(parents=True, exist_ok=True)
-    for name, table in kept.items():
-        for extension, text in FORMATS.items():
-            (output / f"{name}.{extension}").write_text(text(table), encoding="utf-8")
-    for name, figure in figures.items():
-        save(figure, output, name)
     status = f"{len(jobs)} of {len(jobs) + len(missing)} jobs have finished."
     missing = [f"Missing: {line}" for line in missing]
-    page = _page([status, *missing, *notes], kept, list(figures))
-    (output / "report.md").write_text(page, encoding="utf-8")
+    texts = {
+        f"{n}.{end}": text(table) for n, table in kept.items() for end, text in FORMATS.items()
+    }
+    texts["report.md"] = _page([status, *missing, *notes], kept, list(figures))
+    for name, figure in figures.items():
+        save(figure, output / f"{name}.png", output / f"{name}.pdf")
+    for name, text in texts.items():
+        with atomic(output / name) as partial:
+            partial.write_text(text, encoding="utf-8")
 
     for table in (kept[name] for name in PRINTED if name in kept):
-        print_table(for_terminal(table))
-        for note in table.notes():
-            say(note)
+        show_table(table)
     more = [f"report.md lists all {len(missing)}."] if len(missing) > MISSING_LINES else []
     pictures = [f"Figure: {output / name}.png" for name in own]
     for line in (status, *missing[:MISSING_LINES], *more, *notes, *pictures):

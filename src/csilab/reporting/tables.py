@@ -3,59 +3,87 @@
 from collections import defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from csilab.reporting.formats import Cell, Column, Table
-from csilab.reporting.means import mean_of, metric_mean
+from csilab.reporting.rows import mean_of, metric_mean, name_of
 from csilab.reporting.settings import TRAINED, Setting, described, label, varying
-from csilab.reporting.terminal import COLUMNS
+from csilab.runs.jobs import Row
 
+METRICS = {
+    "rank": ("Rank", ".0f"),
+    "bits": ("Bits", ".0f"),
+    "port_power": ("Port power", ".3f"),
+    "sgcs": ("SGCS", ".3f"),
+    **{f"sgcs_layer{i}": (f"Layer {i}", ".3f") for i in range(1, 9)},
+    "normalized_gain": ("Gain", ".3f"),
+    "nmse_db": ("NMSE dB", ".1f"),
+    "rate": ("Rate", ".2f"),
+    "sum_rate": ("Sum rate", ".2f"),
+    "link_ratio": ("Link ÷ row", ".3f"),
+}
 PERCENTILES = (5, 50, 95)
 LISTED_VALUES = 3
-METHOD, SEEDS = Column("method", "Method"), Column("seeds", "Seeds", "d")
+METHOD = [Column("method", ""), Column("name", "Method"), Column("seeds", "Seeds", "d")]
+
+
+def title(setting: Setting, values: str | None = None) -> str:
+    """The user's name for a setting's link, if it has one, and the values that set it apart."""
+    values = values or label({k: v for k, v in setting.values.items() if k != "name"})
+    return ", ".join(filter(None, (setting.rows()[0].get("name"), values))) or setting.method
 
 
 def key_columns(settings: list[Setting]) -> list[Column]:
-    return [Column(key, key) for key in settings[0].values]
+    """A column for each key that varies. The CSV keeps `name` for the method's own."""
+    return [Column("link_name" if key == "name" else key, key) for key in settings[0].values]
 
 
-def _metrics(settings: list[Setting]) -> list[Column]:
-    rows = [row for setting in settings for job in setting.jobs for row in job.rows]
-    same = all(row["normalized_gain"] == row["sgcs"] for row in rows)
-    return [Column(k, *COLUMNS[k]) for k in COLUMNS if not (same and k == "normalized_gain")]
+def metric_columns(rows: list[Row]) -> list[Column]:
+    """The metrics, less the rank where it is always 1 and the gain where it repeats the SGCS."""
+    needless = {
+        "rank": all(row.get("rank", 1) == 1 for row in rows),
+        "normalized_gain": all(row["normalized_gain"] == row["sgcs"] for row in rows),
+    }
+    return [Column(key, *METRICS[key]) for key in METRICS if not needless.get(key)]
 
 
-def _cells(setting: Setting, method: str, metrics: list[Column]) -> list[Cell]:
-    rows = setting.rows(method)
+def _all_rows(settings: list[Setting]) -> list[Row]:
+    return [row for setting in settings for job in setting.jobs for row in job.rows]
+
+
+def _method(rows: list[Row]) -> list[Cell]:
+    return [rows[0]["method"], " / ".join(dict.fromkeys(map(name_of, rows))), len(rows)]
+
+
+def _cells(rows: list[Row], metrics: list[Column]) -> list[Cell]:
     note = ", ".join(sorted({row["note"] for row in rows if row.get("note")}))
-    return [method, len(rows), *(metric_mean(rows, column.key) for column in metrics), note]
+    return [*_method(rows), *(metric_mean(rows, column.key) for column in metrics), note]
 
 
 def comparisons(settings: list[Setting]) -> Table:
     """Every method in every setting."""
-    metrics = _metrics(settings)
-    rows = [[*s.values.values(), *_cells(s, m, metrics)] for s in settings for m in s.methods]
+    metrics = metric_columns(_all_rows(settings))
     return Table(
         "Every method in every setting",
-        [*key_columns(settings), METHOD, SEEDS, *metrics, Column("note", "Note")],
-        rows,
+        [*key_columns(settings), *METHOD, *metrics, Column("note", "Note")],
+        [[*s.values.values(), *_cells(s.rows(m), metrics)] for s in settings for m in s.methods],
         "Link ÷ row is the ratio of sum rates on the same drops, or of SGCS where there are none.",
     )
 
 
 def results(settings: list[Setting]) -> Table:
     """Each setting's link, and then the baselines, each result of which stands once."""
-    metrics = [column for column in _metrics(settings) if column.key != "link_ratio"]
-    rows = [[*s.values.values(), *_cells(s, s.method, metrics)] for s in settings]
-    methods = list(dict.fromkeys(method for s in settings for method in s.methods[1:]))
-    for method in methods:
+    metrics = [c for c in metric_columns(_all_rows(settings)) if c.key != "link_ratio"]
+    rows = [[*s.values.values(), *_cells(s.rows(), metrics)] for s in settings]
+    for method in dict.fromkeys(method for s in settings for method in s.methods[1:]):
         sharing = defaultdict(list)
         for setting in settings:
             if method in setting.methods[1:]:
-                sharing[tuple(_cells(setting, method, metrics))].append(setting)
+                sharing[tuple(_cells(setting.rows(method), metrics))].append(setting)
         for cells, group in sharing.items():
             rows.append([*(_common(key, group, settings) for key in settings[0].values), *cells])
-    columns = [*key_columns(settings), METHOD, SEEDS, *metrics, Column("note", "Note")]
-    rated = any(row.get("rate") is not None for s in settings for row in s.rows())
+    columns = [*key_columns(settings), *METHOD, *metrics, Column("note", "Note")]
+    rated = any(row.get("rate") is not None for row in _all_rows(settings))
     return Table("Results", columns, rows, "Rates are in bit/s/Hz." * rated)
 
 
@@ -68,9 +96,14 @@ def _common(key: str, group: list[Setting], settings: list[Setting]) -> str:
 
 
 def user_metric(settings: list[Setting]) -> str:
-    """What users' distributions show: their rate where every job has one."""
-    rated = all(row.get("sum_rate") is not None for s in settings for row in s.rows())
+    """What users' distributions show: their rate where every method has one."""
+    rated = all(row.get("sum_rate") is not None for row in _all_rows(settings))
     return "user_rate" if rated else "sgcs"
+
+
+def user_values(setting: Setting, method: str, metric: str) -> list[NDArray[np.float32]]:
+    """One method's metric for each test user, in each seed that has the method."""
+    return [samples[metric] for job in setting.jobs if (samples := job.samples(method))]
 
 
 def users(settings: list[Setting]) -> Table:
@@ -78,14 +111,13 @@ def users(settings: list[Setting]) -> Table:
     metric, rows = user_metric(settings), list[list[Cell]]()
     for setting in settings:
         for method in setting.methods:
-            samples = [each[metric] for job in setting.jobs if (each := job.samples(method))]
-            levels = np.array([np.percentile(values, PERCENTILES) for values in samples])
-            means = [mean_of(level.tolist()) for level in levels.T]
-            rows.append([*setting.values.values(), method, len(samples), *means])
+            levels = [np.percentile(v, PERCENTILES) for v in user_values(setting, method, metric)]
+            means = map(mean_of, np.transpose(levels).tolist())
+            rows.append([*setting.values.values(), *_method(setting.rows(method)), *means])
     columns = [Column(f"{metric}_p{p}", f"{p}th percentile", ".3f") for p in PERCENTILES]
     what = "rate under zero-forcing, in bit/s/Hz" if metric == "user_rate" else "SGCS"
     return Table(
-        "Users", [*key_columns(settings), METHOD, SEEDS, *columns], rows, f"Of one user's {what}."
+        "Users", [*key_columns(settings), *METHOD, *columns], rows, f"Of one user's {what}."
     )
 
 
@@ -109,11 +141,13 @@ def transfer(settings: list[Setting]) -> Table | None:
     down = varying(trained)
     cells: dict[str, dict[str, Setting]] = defaultdict(dict)
     for setting, before, after in zip(tested, trained, own, strict=True):
-        row = label({key: before.get(key, "") for key in down}) or setting.method
-        cells[row][label({key: after.get(key, "") for key in kept}) or "as trained"] = setting
+        row = cells[title(setting, label({k: before.get(k, "") for k in down}) or setting.method)]
+        test = label({key: after.get(key, "") for key in kept}) or "as trained"
+        # Two settings that differ in some other way must not overwrite each other.
+        row[setting.label if test in row else test] = setting
     across = list(dict.fromkeys(name for row in cells.values() for name in row))
     rows: list[list[Cell]] = [
-        [COLUMNS[metric][0], name]
+        [METRICS[metric][0], name]
         + [metric_mean(row[test].rows(), metric) if test in row else None for test in across]
         for metric in ("sgcs", "sum_rate")
         for name, row in cells.items()

@@ -16,7 +16,10 @@ from csilab.codebooks.beams.base import BeamCodebook
 from csilab.codebooks.beams.dft import Dft
 from csilab.errors import InputError
 from csilab.phy.linalg import power
-from csilab.runs import checkpoint
+from csilab.reporting.costs import scored_link
+from csilab.reporting.figures.series import each_figure
+from csilab.reporting.figures.style import plain
+from csilab.reporting.settings import Setting
 from csilab.runs.jobs import Job
 
 SNRS_DB = np.linspace(-10, 20, 13)
@@ -35,16 +38,15 @@ def rate_curve(job: Job, method: str) -> NDArray[np.float64]:
 
 
 def draw(jobs: Sequence[Job]) -> dict[str, Figure]:
-    """One figure for each angle spread. Jobs of the same size, such as seeds, are averaged."""
-    spreads: dict[float, dict[tuple[int, int], list[Job]]] = defaultdict(lambda: defaultdict(list))
+    """One figure for each angle spread, with a panel for each size of array and of codebook."""
+    spreads, figures = defaultdict(list), dict[str, Figure]()
     for job in jobs:
         _check(job)
-        size = job.config["system"]["horizontal"], job.rows[0]["max_bits"]
-        spreads[job.config["channel"]["spread_deg"]][size].append(job)
-    return {
-        f"clustering_{spread:g}deg": _figure(spread, dict(sorted(sizes.items())))
-        for spread, sizes in sorted(spreads.items())
-    }
+        spreads[job.config["channel"]["spread_deg"]].append(job)
+    sizes = ("system.horizontal", "codebook.bits")
+    for spread, own in sorted(spreads.items()):
+        figures |= each_figure(f"clustering_{spread:g}deg", sizes, [], _figure, own)
+    return figures
 
 
 def _check(job: Job) -> None:
@@ -54,46 +56,53 @@ def _check(job: Job) -> None:
         and config["snr"]["downlink_db"] is not None
         and not config["conditions"]["pilot_overhead"]
         and config["system"]["subbands"] == 1
-        and any(row["method"] == DFT for row in job.rows)
+        and {DFT, "perfect"} <= {row["method"] for row in job.rows}
     ):
         raise InputError(
             "figures=clustering needs a beam codebook on channel=rays, with one subband, "
-            f"snr.downlink_db and no pilot overhead, and {job.folder} differs"
+            f"snr.downlink_db, no pilot overhead and the dft baseline, and {job.folder} differs"
         )
 
 
-def _figure(spread_deg: float, sizes: dict[tuple[int, int], list[Job]]) -> Figure:
+def _size(setting: Setting) -> tuple[int, int]:
+    return setting.jobs[0].config["system"]["horizontal"], setting.rows()[0]["max_bits"]
+
+
+def _figure(settings: list[Setting]) -> Figure:
+    settings = sorted(settings, key=_size)
+    shown = settings[len(settings) // 2].jobs[0]
+    spread_deg = shown.config["channel"]["spread_deg"]
     figure = Figure((10, 5.6), layout="constrained")
     figure.suptitle(f"Angle spread {spread_deg:g}°")
     top, bottom = figure.subfigures(2, squeeze=False, height_ratios=[1.3, 1])[:, 0]
-    panels = top.subplots(1, len(sizes), sharey=True, squeeze=False)[0]
-    for axes, ((columns, bits), jobs) in zip(panels, sizes.items(), strict=True):
-        _rates(axes, jobs)
-        axes.set_title(f"Nt = {columns}, {bits} bits", fontsize="medium")
+    panels = top.subplots(1, len(settings), sharey=True, squeeze=False)[0]
+    for axes, setting in zip(panels, settings, strict=True):
+        _rates(axes, setting.jobs)
+        axes.set_title("Nt = {}, {} bits".format(*_size(setting)), fontsize="medium")
     panels[0].set_ylabel("Rate (bit/s/Hz)")
     panels[0].legend(fontsize="small")
 
-    shown = list(sizes.values())[len(sizes) // 2][0]
-    codebook = cast(BeamCodebook, checkpoint.load(shown.folder).codebook)
+    codebook = cast(BeamCodebook, scored_link(shown).codebook)
     users = shown.config["channel"]["start_rad"], spread_deg
     left, right = bottom.subplots(1, 2, sharey=True)
-    _patterns(left, shown.config["choices"]["codebook"], codebook, *users)
+    _patterns(left, _name(shown), codebook, *users)
     _patterns(right, "dft", Dft(codebook.system, bits=codebook.bits), *users)
     left.set_ylabel("Gain on one ray")
     bottom.supxlabel("Angle from the array's axis (°), with the users' density in grey", size=10)
     return figure
 
 
+def _name(job: Job) -> str:
+    return plain(job.rows[0].get("name") or job.config["choices"]["codebook"])
+
+
 def _rates(axes: Axes, jobs: list[Job]) -> None:
-    curves = {
-        "eigen-beam": ("perfect", "k:"),
-        jobs[0].config["choices"]["codebook"]: (jobs[0].rows[0]["method"], "C0-"),
-        "dft baseline": (DFT, "C1--"),
-    }
-    for label, (method, style) in curves.items():
-        axes.plot(
-            SNRS_DB, np.mean([rate_curve(job, method) for job in jobs], 0), style, label=label
-        )
+    for label, method, style in (
+        ("eigen-beam", "perfect", "k:"),
+        (_name(jobs[0]), jobs[0].rows[0]["method"], "C0-"),
+        ("dft baseline", DFT, "C1--"),
+    ):
+        axes.plot(SNRS_DB, np.mean([rate_curve(j, method) for j in jobs], 0), style, label=label)
     axes.set(xlabel="SNR (dB)", xlim=(SNRS_DB[0], SNRS_DB[-1]))
     axes.grid(alpha=0.3)
 

@@ -11,6 +11,8 @@ from csilab.phy.air import Batch
 from csilab.phy.dft import DftBasis
 from csilab.phy.linalg import power, unit_power
 from csilab.phy.ports import DftPorts
+from csilab.reporting.figures.plots import distribution
+from csilab.reporting.figures.style import save
 from csilab.runs.jobs import Samples
 
 RANGE_DB = 35
@@ -46,25 +48,13 @@ def _ports(link: FeedbackLink, batch: Batch) -> Figure:
     return figure
 
 
-def _distribution(samples: dict[str, Samples]) -> Figure:
-    rated = "user_rate" in next(iter(samples.values()))
-    figure = Figure((8, 4.2))
-    figure.subplots_adjust(left=0.08, right=0.68, bottom=0.12, top=0.96)
-    axes, shares = figure.subplots(), np.linspace(0, 1, 201)
-    for place, (name, metrics) in enumerate(samples.items()):
-        quantiles = np.quantile(metrics["user_rate" if rated else "sgcs"], shares)
-        style = "-" if place < 10 else "--"
-        axes.plot(quantiles, shares, style, label=name, linewidth=1 if place else 2.5)
-    axes.set(xlabel="A user's rate in bit/s/Hz" if rated else "SGCS", ylabel="Share of users")
-    axes.grid(alpha=0.3)
-    axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    return figure
-
-
 def run_figures(
     folder: Path, link: FeedbackLink, batch: Batch, samples: dict[str, Samples]
 ) -> list[Path]:
-    figures = {"ports.png": _ports(link, batch), "distribution.png": _distribution(samples)}
-    for name, figure in figures.items():
-        figure.savefig(folder / name, dpi=110)
-    return [folder / name for name in figures]
+    """Draw the first user's ports and all users' distribution. The keys of `samples` are labels."""
+    metric = "user_rate" if all("user_rate" in each for each in samples.values()) else "sgcs"
+    users = distribution([(name, each[metric]) for name, each in samples.items()], metric)
+    figures = {folder / "ports.png": _ports(link, batch), folder / "distribution.png": users}
+    for path, figure in figures.items():
+        save(figure, path, dpi=110)
+    return list(figures)
