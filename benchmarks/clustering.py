@@ -8,9 +8,10 @@ from csilab.channels.base import Split
 from csilab.channels.rays import RayModel
 from csilab.codebooks.beams.choice import held_out_gains, hold_out
 from csilab.codebooks.beams.dataset import normalized_layers
-from csilab.codebooks.beams.distances import CHORDAL, Points, as_real
+from csilab.codebooks.beams.distances import CHORDAL, Points
 from csilab.codebooks.beams.learned import KMeansBeams
 from csilab.codebooks.beams.lloyd import lloyd
+from csilab.kernels.nearest import as_real
 from csilab.phy.linalg import phasor, unit_norm
 from csilab.phy.records import Measurement
 from csilab.phy.system import System

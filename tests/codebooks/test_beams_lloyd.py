@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.vq import kmeans2
 
-from csilab.codebooks.beams import distances
 from csilab.codebooks.beams.choice import choose, design_effect
 from csilab.codebooks.beams.dataset import gather, normalized_layers
-from csilab.codebooks.beams.distances import CHORDAL, EUCLIDEAN, Points, as_real
+from csilab.codebooks.beams.distances import CHORDAL, EUCLIDEAN, Points
 from csilab.codebooks.beams.lloyd import lloyd, seed_words
+from csilab.kernels.nearest import as_real
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,7 @@ def test_euclidean_iterations_match_scipy_in_any_block_size(monkeypatch):
     start = points.vectors[:8, 0]
     expected, _ = kmeans2(as_real(points.vectors[:, 0]), as_real(start).numpy(), 5, minit="matrix")
     for budget in 2**19, 300:
-        monkeypatch.setattr(distances, "CPU_BLOCK_SCORES", budget)
+        monkeypatch.setattr("csilab.codebooks.beams.lloyd.BLOCK_ELEMENTS", budget)
         words = lloyd(points, start, EUCLIDEAN, iterations=5).words
         np.testing.assert_allclose(as_real(words), expected, atol=1e-5)
 
@@ -63,7 +63,7 @@ def test_chordal_centroids_end_as_leading_eigenvectors(rows):
 def test_empty_clusters_come_back(distance):
     points = cloud(300)
     words = lloyd(points, points.vectors[[0] * 16, 0], distance).words
-    assert len(distance.nearest(points.vectors, words)[0].unique()) == 16
+    assert len(distance.nearest(points.vectors, words)[1].unique()) == 16
 
 
 def test_the_start_finds_every_one_of_some_far_clusters():

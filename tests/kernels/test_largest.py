@@ -2,7 +2,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csilab.kernels.largest import best_candidate, top_indices
+from csilab.kernels.largest import (
+    best_candidate,
+    best_candidate_reference,
+    top_indices,
+    top_indices_reference,
+)
 
 KINDS = {
     "powers": lambda x: x.square(),
@@ -23,7 +28,7 @@ def values(kind, seed, *shape):
 def test_top_indices_are_those_of_topk(kind, seed, size, share):
     x, count = values(kind, seed, size, 2, 3).movedim(0, 2), max(round(share * size), 1)
     before, found = x.clone(), top_indices(x, count)
-    assert torch.equal(x.gather(2, found), before.topk(count).values)
+    assert torch.equal(x.gather(2, found), before.gather(2, top_indices_reference(before, count)))
     assert found.sort().values.diff().all()
 
 
@@ -47,3 +52,4 @@ def test_the_bounds_never_rule_out_the_best_candidate(kind, seed, pools, candida
     totals = x.double().movedim(3, 1).flatten(3).topk(count).values.sum((2, 3))
     found = totals.gather(1, best_candidate(x, count)[:, None])[:, 0]
     torch.testing.assert_close(found, totals.amax(1), rtol=1e-5, atol=0)
+    assert torch.equal(best_candidate(x, count), best_candidate_reference(x, count))

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from csilab.kernels.parallel import map_batches
+from csilab.kernels.parallel import map_batches, map_batches_reference
 
 CPU = torch.device("cpu")
 
@@ -28,6 +28,15 @@ def test_results_keep_their_order_and_few_batches_are_in_flight(three_threads):
     assert next(results) == (0, False) and len(drawn) <= 7
     assert list(results) == [(number, False) for number in range(1, 50)]
     assert torch.get_num_threads() == 3
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 30])
+def test_it_equals_its_reference(three_threads, count):
+    batches = torch.arange(count + 0.0).requires_grad_().unbind()
+    found, expected = (
+        list(f(torch.exp, batches, CPU)) for f in (map_batches, map_batches_reference)
+    )
+    assert found == expected and not any(each.requires_grad for each in found + expected)
 
 
 def test_the_first_batches_are_drawn_with_every_thread(three_threads):

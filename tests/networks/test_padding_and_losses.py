@@ -1,35 +1,12 @@
 import pytest
 import torch
-from hypothesis import example, given
-from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
 from csilab.networks.cnn import Cnn
 from csilab.networks.losses import BinaryCrossEntropy, FocalLoss
-from csilab.networks.padding import PaddedConv
 from csilab.networks.precision import set_mixed
-
-STEPS = st.integers(1, 3)
-
-
-@pytest.mark.parametrize(("padding", "mode"), [("circular", "circular"), ("zero", "zeros")])
-@given(st.integers(1, 9), st.integers(1, 9), st.tuples(STEPS, STEPS), st.booleans())
-@example(1, 1, (1, 1), True)
-@example(48, 13, (2, 2), True)
-@example(32, 8, (2, 1), True)
-def test_it_equals_the_stock_convolution(padding, mode, height, width, stride, channels_last):
-    torch.manual_seed(0)
-    ours = PaddedConv(3, 4, stride, padding).double()
-    stock = nn.Conv2d(3, 4, 3, stride, 1, padding_mode=mode, bias=False).double()
-    stock.load_state_dict(ours.state_dict())
-    layout = torch.channels_last if channels_last else torch.contiguous_format
-    x = torch.randn(2, 3, height, width).double().to(memory_format=layout).requires_grad_()
-    results = []
-    for layer in (ours, stock):
-        y = layer(x)
-        results.append([y, *torch.autograd.grad(y.sin().sum(), [x, layer.weight])])
-    assert_close(*results)
+from csilab.networks.ring import RingNetwork
 
 
 @pytest.mark.parametrize("padding", ["circular", "zero"])
@@ -38,6 +15,16 @@ def test_only_circular_padding_has_no_edge(padding):
     network, x = Cnn(5, padding, [4, 4], [[1, 1], [2, 2]]).eval(), torch.randn(3, 2, 8, 4)
     same = torch.allclose(network(x), network(x.roll((2, 2), (2, 3))), atol=1e-6)
     assert same == (padding == "circular")
+
+
+@pytest.mark.parametrize("positions", [1, 2, 7])
+def test_a_ring_networks_first_layer_is_a_circular_convolution(positions):
+    torch.manual_seed(0)
+    layer, x = RingNetwork(positions, 5, 3, 8, 2).stem, torch.randn(4, positions, 5)
+    own, before, after = layer.weight.chunk(3, 1)
+    padded = nn.functional.pad(x.mT, (1, 1), "circular")
+    expected = nn.functional.conv1d(padded, torch.stack([before, own, after], 2), layer.bias)
+    assert_close(layer(x), expected.mT)
 
 
 def test_mixed_precision_gives_nearly_the_same_float32():

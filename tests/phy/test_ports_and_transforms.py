@@ -92,3 +92,11 @@ def test_zero_stays_zero_and_tiny_stays_exact(gaussian):
     assert_close(power(unit_power(x)).mean(1), torch.tensor([0.0, 1]))
     assert_close(power(unit_norm(x, 1)).sum(1), torch.tensor([0.0, 1]))
     assert_close(divide(torch.tensor([1, 2e-30]), torch.tensor([0, 1e-30])), torch.tensor([0.0, 2]))
+
+
+def test_dft_ports_expand_one_coefficient_for_each_subband(gaussian):
+    basis, indices, rotation = DftBasis(System()), torch.tensor([[3, 4, 200]]), torch.tensor([5])
+    weights = basis.inverse(torch.eye(256)[indices].view(1, 3, 32, 8) + 0j, rotation)
+    coefficients = gaussian(1, 2, 3, 8)
+    expected = torch.einsum("slpm,spam->slam", coefficients, weights)
+    assert_close(DftPorts(basis, indices, rotation).expand(coefficients), expected)

@@ -11,9 +11,9 @@ from csilab.channels.urban import UrbanMacro
 from csilab.codebooks.nr.rel17 import Rel17
 from csilab.codebooks.type2 import Type2
 from csilab.errors import InputError
+from csilab.kernels.factorization import leading
 from csilab.link import FeedbackLink
 from csilab.metrics.accuracy import nmse, sgcs
-from csilab.networks.ring import RingNetwork
 from csilab.phy.air import Air, Snr
 from csilab.phy.dft import DftBasis
 from csilab.phy.linalg import phasor, power
@@ -24,7 +24,6 @@ from csilab.reconstructors.lmmse import Lmmse
 from csilab.selectors.covariance.closed_form import PeriodogramCovariance
 from csilab.selectors.covariance.dft_ports import dft_ports
 from csilab.selectors.covariance.eigen_ports import eigen_ports
-from csilab.selectors.covariance.factorization import inverse_cholesky, leading, solver
 from csilab.selectors.covariance.frame import RealFrame, lag_features
 from csilab.selectors.covariance.learned import LearnedCovariance
 from csilab.selectors.covariance.likelihood import gaussian_loss, solve
@@ -93,30 +92,6 @@ def test_modes_are_the_dense_eigenvalues():
     assert_close(
         covariance.modes(8).values[0], torch.linalg.eigvalsh(dense).flip(0)[:8], rtol=1e-3, atol=0
     )
-
-
-@given(st.integers(1, 70), st.integers(0, 1000))
-def test_inverse_cholesky_whitens(size, seed):
-    root = torch.randn(2, size, 2 * size, generator=torch.Generator().manual_seed(seed)).double()
-    matrix = root @ root.mT
-    assert_close(inverse_cholesky(matrix), torch.linalg.cholesky(matrix).inverse())
-
-
-@given(st.integers(1, 150), st.integers(0, 1000))
-def test_block_substitution_solves(size, seed):
-    root = torch.randn(2, size, 2 * size, generator=torch.Generator().manual_seed(seed)).double()
-    matrix, rows = root @ root.mT, root.mT[:, :3]
-    assert_close(solver(matrix)(rows @ matrix), rows)
-
-
-@pytest.mark.parametrize("positions", [1, 2, 7])
-def test_a_ring_network_scores_with_the_function_that_it_trained(positions):
-    torch.manual_seed(0)
-    network, x = RingNetwork(positions, 5, 3, 8, 2), torch.randn(4, positions, 5)
-    torch.nn.init.normal_(network.head.weight)
-    trained = network(x)
-    with torch.no_grad():
-        assert_close(network(x), trained)
 
 
 def test_eigenvector_signs_do_not_depend_on_the_route():

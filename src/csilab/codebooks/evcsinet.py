@@ -7,9 +7,9 @@ from jaxtyping import Complex, Float, Int
 from torch import Tensor, nn
 
 from csilab.codebooks.base import Codebook
-from csilab.codebooks.search import SEARCHES, port_coefficients, subband_eigenvectors
+from csilab.codebooks.search import check_search, port_coefficients, subband_eigenvectors
 from csilab.codebooks.type2 import payload_bits
-from csilab.errors import check_choice, check_integer
+from csilab.errors import check_integer
 from csilab.networks.mlp import ResidualMlp
 from csilab.part import Network
 from csilab.phy.linalg import phasor, similarity, unit_power
@@ -67,15 +67,15 @@ class EvCsiNet(Codebook):
         depth: int = 2,
     ) -> None:
         super().__init__()
-        check_choice("codebook.search", search, SEARCHES)
+        check_search(search, num_ports)
         check_integer("codebook.width", width)
         check_integer("codebook.depth", depth)
         bits = 2 if bits is None else bits
         check_integer("codebook.bits", bits, high=8)
         payload = payload_bits(num_ports or 32) if payload is None else payload
         check_integer("codebook.payload", payload, low=bits, high=2**14)
-        self.search, self.beamformed = search, num_ports is not None
-        self.coherent = self.beamformed and search == "coherent"
+        self.num_ports, self.search = num_ports, search
+        self.coherent = num_ports is not None and search == "coherent"
         self.shape = (num_ports, 1) if num_ports else (system.antennas, system.subbands)
         self.latents, self.values = payload // bits, 2 * self.shape[0] * self.shape[1]
         self.max_bits: int = bits * self.latents
@@ -102,7 +102,7 @@ class EvCsiNet(Codebook):
         }
 
     def _vectors(self, measurement: Measurement) -> Vectors:
-        if not self.beamformed:
+        if self.num_ports is None:
             return unit_power(subband_eigenvectors(measurement.channel)[:, 0])
         coefficients = port_coefficients(measurement.channel, self.search)[:, 0, :, None]
         # Selectors put their best port first, and a fixed phase there spares the code a dimension.

@@ -7,8 +7,7 @@ from jaxtyping import Complex
 from torch import Tensor
 
 from csilab.codebooks.base import Codebook
-from csilab.codebooks.search import SEARCHES, port_coefficients
-from csilab.errors import check_choice
+from csilab.codebooks.search import check_search, port_coefficients
 from csilab.phy.linalg import subband_layers
 from csilab.phy.records import Feedback, Groups, Measurement, Report
 
@@ -25,12 +24,12 @@ class Ideal(Codebook):
 
     def __init__(self, num_ports: int | None = 32, search: str = "coherent") -> None:
         super().__init__()
-        check_choice("codebook.search", search, SEARCHES)
-        self.search, self.beamformed = search, num_ports is not None
-        self.coherent = search == "coherent" and self.beamformed
+        check_search(search, num_ports)
+        self.num_ports, self.search = num_ports, search
+        self.coherent = num_ports is not None and search == "coherent"
 
     def encode(self, measurement: Measurement) -> Report:
-        if self.beamformed:
+        if self.num_ports is not None:
             coefficients = port_coefficients(measurement.channel, self.search)[..., None]
         else:
             coefficients = subband_layers(measurement.channel, 1)

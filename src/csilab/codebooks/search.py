@@ -4,11 +4,21 @@ import torch
 from jaxtyping import Complex
 from torch import Tensor
 
+from csilab.errors import InputError, check_choice
 from csilab.phy.linalg import leading_layers, phasor, power, subband_layers, unit_norm
+from csilab.phy.ports import PortChannel
 
 SEARCHES = ("coherent", "eigenvector")
 
-PortChannel = Complex[Tensor, "sample ue_antenna port subband"]
+
+def check_search(search: str, num_ports: int | None) -> None:
+    """Refuse an unknown search, and a choice of one where there are no beamformed ports."""
+    check_choice("codebook.search", search, SEARCHES)
+    if num_ports is None and search != SEARCHES[0]:
+        raise InputError(
+            f"codebook.search={search} has no effect with selector=antennas: it says how the UE "
+            "reduces the subbands of a beamformed port to one coefficient"
+        )
 
 
 def subband_eigenvectors(

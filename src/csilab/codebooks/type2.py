@@ -8,8 +8,8 @@ from jaxtyping import Int
 from torch import Tensor
 
 from csilab.codebooks.base import Codebook
-from csilab.codebooks.search import SEARCHES, port_coefficients
-from csilab.errors import InputError, check_choice, check_integer
+from csilab.codebooks.search import check_search, port_coefficients
+from csilab.errors import InputError, check_integer
 from csilab.phy.linalg import divide, phasor, power
 from csilab.phy.records import Feedback, Groups, Measurement, Report
 from csilab.phy.system import System
@@ -56,7 +56,7 @@ class Type2(Codebook):
         phase_bits: int = 4,
     ) -> None:
         super().__init__()
-        check_choice("codebook.search", search, SEARCHES)
+        check_search(search, num_ports)
         check_integer("codebook.wideband_bits", wideband_bits, high=8)
         check_integer("codebook.amplitude_bits", amplitude_bits, high=6)
         check_integer("codebook.phase_bits", phase_bits, high=16)
@@ -65,7 +65,7 @@ class Type2(Codebook):
                 "codebook=type2 sends one coefficient for each beamformed port, so it does not go "
                 "with selector=antennas: take type1, rel16, evcsinet or a beam codebook"
             )
-        self.search, self.coherent = search, search == "coherent"
+        self.num_ports, self.search, self.coherent = num_ports, search, search == "coherent"
         self.wideband_bits, self.amplitude_bits = wideband_bits, amplitude_bits
         self.phase_levels = 2**phase_bits
         self.widths = (wideband_bits, amplitude_bits, phase_bits)

@@ -1,4 +1,8 @@
-"""The largest few of many values. On a CPU, NumPy's vectorized sort far outruns `torch.topk`."""
+"""The largest few of many values, by which rotations and ports are ranked.
+
+On a CPU it is faster because NumPy sorts with vector instructions, which `torch.topk` does not use,
+and because a bound rules out most rotations before any sort.
+"""
 
 import numpy as np
 import torch
@@ -22,10 +26,14 @@ TIE = 1e-6
 """The relative difference that rounding makes between equal sums."""
 
 
+def top_indices_reference(values: Tensor, count: int) -> Tensor:
+    return values.topk(count).indices
+
+
 def top_indices(values: Float[Tensor, "*batch value"], count: int) -> Int[Tensor, "*batch count"]:
     """Where the `count` largest values are, the largest first."""
     if not values.is_cpu:
-        return values.topk(count).indices
+        return top_indices_reference(values, count)
     # A finite float32 leaves 29 bits of a float64 empty. They carry its index through the sort.
     negated = values.detach().float().nan_to_num().neg_().double().add_(NOT_DENORMAL)
     keys = negated.contiguous().view(torch.int64)
@@ -34,15 +42,21 @@ def top_indices(values: Float[Tensor, "*batch value"], count: int) -> Int[Tensor
     return keys[..., :count] & (2**29 - 1)
 
 
+def best_candidate_reference(pools: Pools, count: int) -> Int[Tensor, " sample"]:
+    return _first_best(pools.movedim(3, 1).flatten(3).topk(count, sorted=False).values.sum((2, 3)))
+
+
 def best_candidate(pools: Pools, count: int) -> Int[Tensor, " sample"]:
     """The candidate whose `count` largest values of each pool have the largest sum.
 
     Among those that tie but for rounding, as all do when every port is taken, it is the first.
     """
-    if pools.is_cpu:
-        totals = _totals_near_the_best(pools.detach(), count)
-    else:
-        totals = pools.movedim(3, 1).flatten(3).topk(count, sorted=False).values.sum((2, 3))
+    if not pools.is_cpu:
+        return best_candidate_reference(pools, count)
+    return _first_best(_totals_near_the_best(pools.detach(), count))
+
+
+def _first_best(totals: Float[Tensor, "sample candidate"]) -> Int[Tensor, " sample"]:
     return (totals >= _tie_level(totals.amax(1))).byte().argmax(1)
 
 

@@ -1,12 +1,18 @@
-"""Products of many rows with one matrix."""
+"""Products of many rows with one matrix.
+
+In float32 on a CPU they go as 1×1 convolutions. That is faster on AMD processors that have AVX-512,
+since torch's convolutions use those instructions there and its matrix products do not.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from jaxtyping import Complex, Float
+from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
+
+linear_reference = functional.linear
 
 
 def _convolved(convolve: Callable[..., Tensor], rows: Tensor, matrix: Tensor, *bias: Any) -> Tensor:
@@ -17,7 +23,7 @@ def _convolved(convolve: Callable[..., Tensor], rows: Tensor, matrix: Tensor, *b
 
 
 class _Linear(torch.autograd.Function):
-    """The convolution's own gradient for the weight takes three times as long as a product."""
+    """The convolution's own gradient for the weight is slower than a product."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -40,24 +46,8 @@ def linear(
     weight: Float[Tensor, "output input"],
     bias: Tensor | None = None,
 ) -> Float[Tensor, "*row output"]:
-    """`functional.linear`. In float32 on a CPU it goes as a 1×1 convolution, whose kernels use
-    AVX-512 on AMD processors too, where those of the matrix product do not."""
+    """x·Wᵀ + b."""
     plain = not x.is_cpu or torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting()
     # As one matrix: with more axes, a frozen weight would be copied for each sample.
-    product = (functional.linear if plain else _Linear.apply)(x.flatten(0, -2), weight, bias)
+    product = (linear_reference if plain else _Linear.apply)(x.flatten(0, -2), weight, bias)
     return product.unflatten(0, x.shape[:-1])
-
-
-def real_form(weight: Complex[Tensor, "output input"]) -> Float[Tensor, "2*output 2*input"]:
-    """From interleaved parts to all the real parts of the product, and then the imaginary ones."""
-    return torch.view_as_real(torch.cat([weight, -1j * weight]).conj_physical()).flatten(1).float()
-
-
-def linear_power(
-    x: Complex[Tensor, "sample copy *row input"], weight: Float[Tensor, "2*output 2*input"]
-) -> Float[Tensor, "sample *row output"]:
-    """The mean of |x·Wᵀ|² over copies, for the `real_form` of W."""
-    parts = linear(torch.view_as_real(x.contiguous()).flatten(-2), weight).square_()
-    if x.shape[1] == 1:
-        return torch.add(*parts[:, 0].chunk(2, -1))
-    return torch.add(*parts.sum(1).chunk(2, -1)).div_(x.shape[1])

@@ -7,14 +7,13 @@ from jaxtyping import Complex, Float
 from torch import Tensor, nn
 
 from csilab.errors import InputError, check_choice, check_integer
-from csilab.networks.padding import PADDINGS, PaddedConv
+from csilab.kernels.convolution import PaddedConv
 from csilab.networks.precision import RealNetwork
 from csilab.phy.linalg import divide, power
 
 CHANNELS = (32, 64, 128, 256, 256)
 STRIDES = ((1, 1), (2, 1), (2, 2), (2, 2), (2, 2))
-CACHED_PIXELS = 2**15
-"""Input pixels whose feature maps stay in a CPU's cache."""
+PADDINGS = ("circular", "zero")
 
 
 def peak_normalized(
@@ -56,10 +55,4 @@ class Cnn(RealNetwork):
         self.head = nn.Linear(channels[-1], outputs)
 
     def compute(self, x: Float[Tensor, "sample 2 beam delay"]) -> Float[Tensor, "sample output"]:
-        if self.training or not x.is_cpu or torch.compiler.is_exporting():
-            return self._outputs(x)
-        step = max(CACHED_PIXELS // (x.shape[2] * x.shape[3]), 1)
-        return torch.cat([self._outputs(part) for part in x.split(step)])
-
-    def _outputs(self, x: Tensor) -> Tensor:
         return self.head(self.blocks(x).mean((2, 3)))

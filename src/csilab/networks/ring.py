@@ -21,13 +21,7 @@ class _WithNeighbors(nn.Linear):
         super().__init__(3 * inputs, outputs)
 
     def forward(self, x: Float[Tensor, "sample position feature"]) -> Tensor:
-        if torch.is_grad_enabled() or not x.is_cpu or torch.compiler.is_exporting():
-            return linear(torch.cat([x, x.roll(1, 1), x.roll(-1, 1)], 2), self.weight, self.bias)
-        # A convolution reads the input once and not three times, but its gradients are slow.
-        ring = torch.cat([x[:, -1:], x, x[:, :1]], 1)[:, None].permute(0, 3, 1, 2)
-        own, before, after = self.weight.chunk(3, 1)
-        taps = torch.stack([before, own, after], 1)[:, None].permute(0, 3, 1, 2)
-        return functional.conv2d(ring, taps, self.bias)[:, :, 0].mT
+        return linear(torch.cat([x, x.roll(1, 1), x.roll(-1, 1)], 2), self.weight, self.bias)
 
 
 class _Block(nn.Module):

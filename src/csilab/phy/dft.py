@@ -7,8 +7,9 @@ from jaxtyping import Complex, Float, Int
 from torch import Tensor, nn
 
 from csilab.errors import check_integer
-from csilab.kernels.products import linear, linear_power, real_form
-from csilab.phy.linalg import lookup, phasor
+from csilab.kernels.rows import lookup
+from csilab.kernels.spectrum import BeamPowers
+from csilab.phy.linalg import phasor
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 
@@ -20,28 +21,11 @@ GridPower = Float[Tensor, "#sample polarization delay rotation beam"]
 """A value for each port of each rotation. `beam` runs within one polarization."""
 
 
-def _rotated_frequencies(size: int, oversampling: int) -> Float[Tensor, "rotation beam"]:
-    offsets = torch.arange(oversampling if size > 1 else 1, dtype=torch.float64) / oversampling
-    return (offsets[:, None] + torch.arange(size)) / size
-
-
-def _beams(frequencies: Tensor, size: int) -> Complex[Tensor, "*beam element"]:
-    return phasor(2 * math.pi * frequencies[..., None] * torch.arange(size)) / math.sqrt(size)
-
-
 def _rotated_beams(size: int, oversampling: int) -> Complex[Tensor, "rotation beam element"]:
-    return _beams(_rotated_frequencies(size, oversampling), size)
-
-
-def _probes(size: int) -> Float[Tensor, " probe"]:
-    """The fewest frequencies whose powers fix that of every other: one for each lag."""
-    return torch.arange(2 * size - 1, dtype=torch.float64) / (2 * size - 1)
-
-
-def _from_probes(size: int, oversampling: int) -> Float[Tensor, "rotation beam probe"]:
-    """The Dirichlet kernel, which interpolates a power spectrum exactly."""
-    distances = _rotated_frequencies(size, oversampling)[..., None] - _probes(size)
-    return (2 * math.pi * distances[..., None] * torch.arange(1 - size, size)).cos().mean(-1)
+    """exp(j2π·x·(i + q/O)/N)/√N, for rotation q, beam i and element x of one axis."""
+    offsets = torch.arange(oversampling if size > 1 else 1, dtype=torch.float64) / oversampling
+    frequencies = (offsets[:, None] + torch.arange(size)) / size
+    return phasor(2 * math.pi * frequencies[..., None] * torch.arange(size)) / math.sqrt(size)
 
 
 def axis_grid(size: int, oversampling: int) -> Float[Tensor, " frequency"]:
@@ -60,34 +44,34 @@ def centered_dft(size: int, oversampling: int = 1) -> Complex[Tensor, "frequency
 
 
 class DftBasis(nn.Module):
-    """Orthonormal angle-delay bases, one for each rotation.
+    """Transforms channels from antennas and subbands to beams and delays, and back.
 
-    Port (beam, delay) is exp(+j2π(x·(i + q1/O)/N_h + z·(j + q2/O)/N_v))·exp(−j2π·m·delay/M), at
-    unit norm. Rotation q1·O + q2 shifts the beams, never the delays. At these sizes a matrix
-    product is faster than an FFT.
+    A port is one pair of a beam (i, j) and a delay d. On element (x, z) and subband m it is
+    exp(+j2π(x·(i + q1/O)/N_h + z·(j + q2/O)/N_v))·exp(−j2π·m·d/M), at unit norm. Each rotation,
+    numbered q1·O + q2, shifts the beams by a fraction of a step and is one orthonormal basis.
+
+    Args:
+        system: The array of N_h × N_v elements, and its M subbands.
+        oversampling: O, the number of rotations along each axis of the array.
+
+    Example:
+        >>> channel = torch.ones(5, 1, 32, 8, dtype=torch.complex64)
+        >>> DftBasis(System()).transform(channel, torch.tensor([0])).shape
+        torch.Size([5, 1, 32, 8])
     """
 
     beams: Tensor
     delays: Tensor
-    probes: Tensor
-    interpolation: Tensor
 
     def __init__(self, system: System, oversampling: int = 4) -> None:
         super().__init__()
         check_integer("ports.oversampling", oversampling, high=16)
         self.system = system
-        sides = system.horizontal, system.vertical
-        beams = torch.kron(*(_rotated_beams(size, oversampling) for size in sides))
-        probes = torch.kron(*(_beams(_probes(size), size) for size in sides))
-        interpolation = torch.kron(*(_from_probes(size, oversampling) for size in sides))
-        tables = {
-            "beams": beams.to(torch.complex64),
-            "delays": _rotated_beams(system.subbands, 1)[0].conj().to(torch.complex64),
-            "probes": real_form(probes.conj()),
-            "interpolation": interpolation.flatten(0, 1).float(),
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, table, persistent=False)
+        axes = [_rotated_beams(size, oversampling) for size in (system.horizontal, system.vertical)]
+        delays = _rotated_beams(system.subbands, 1)[0].conj()
+        self.register_buffer("beams", torch.kron(*axes).to(torch.complex64), persistent=False)
+        self.register_buffer("delays", delays.to(torch.complex64), persistent=False)
+        self.powers = BeamPowers(*axes)
 
     @property
     def grid_shape(self) -> tuple[int, int, int, int]:
@@ -115,8 +99,8 @@ class DftBasis(nn.Module):
         powers are interpolated, so one that is 70 dB below the strongest is lost in rounding.
         """
         rows = (channel @ self.delays.mH).unflatten(2, (self.system.polarizations, -1)).mT
-        powers = linear_power(rows.flatten(1, 2)[:, :, None] if paired else rows, self.probes)
-        return linear(powers, self.interpolation).unflatten(3, (len(self.beams), -1))
+        powers = self.powers(rows.flatten(1, 2)[:, :, None] if paired else rows)
+        return powers.unflatten(3, (len(self.beams), -1))
 
     def _spatial(self, matrices: Tensor, rotation: Rotation, x: Tensor) -> Tensor:
         system, by_antenna = self.system, x.transpose(1, 2)

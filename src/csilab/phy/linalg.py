@@ -2,25 +2,18 @@
 
 import math
 
-import numpy as np
 import torch
-from jaxtyping import Complex, Float, Int
+from jaxtyping import Complex, Float
 from torch import Tensor
 
+from csilab.kernels.rows import energy
+from csilab.kernels.rows import lookup as lookup
 from csilab.phy.records import Channel
 
 
 def power(x: Tensor) -> Tensor:
     """|x|² of a complex tensor, without the square root that `abs` takes."""
-    return torch.addcmul(x.real.square(), x.imag, x.imag)
-
-
-def energy(x: Tensor, dim: int) -> Tensor:
-    """Σ|x|² along `dim`, which is kept with length 1."""
-    parts, dim = torch.view_as_real(x.resolve_conj()), dim % x.ndim
-    if dim == x.ndim - 1:
-        return torch.linalg.vector_norm(parts.flatten(-2), dim=-1, keepdim=True).square()
-    return torch.add(*parts.square().sum(dim, keepdim=True).unbind(-1))
+    return x.real.square() + x.imag.square()
 
 
 def mean_power(x: Complex[Tensor, "sample ..."]) -> Float[Tensor, " sample"]:
@@ -57,24 +50,6 @@ def similarity(a: Tensor, b: Tensor, dim: int = -2) -> Tensor:
     """|aᴴb|² / (‖a‖²‖b‖²) of the vectors along `dim`, which by default is the antenna axis."""
     scale = inverse_root(energy(a, dim)) * inverse_root(energy(b, dim))
     return power((a * b.conj()).sum(dim, keepdim=True) * scale).squeeze(dim)
-
-
-def lookup(table: Tensor, indices: Int[Tensor, "..."]) -> Tensor:
-    """`table[indices]`, which copies entry by entry where this copies whole rows."""
-    return table.index_select(0, indices.flatten()).unflatten(0, indices.shape)
-
-
-def own_rows(tables: Tensor, indices: Int[Tensor, "#sample index"]) -> Tensor:
-    """Each sample's rows of its own table: `[sample, row, ...]` to `[sample, index, ...]`."""
-    starts = tables.shape[1] * torch.arange(len(tables), device=tables.device)
-    return lookup(tables.flatten(0, 1), indices + starts[:, None])
-
-
-def elementwise(function: str, x: Tensor) -> Tensor:
-    """A logarithm or a sine, by name. On AMD processors NumPy takes a third of torch's time."""
-    if x.is_cpu and not x.requires_grad:
-        return torch.from_numpy(getattr(np, function)(x.numpy()))
-    return getattr(torch, function)(x)
 
 
 def phasor(radians: Tensor) -> Tensor:

@@ -10,8 +10,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from csilab.phy.linalg import elementwise
-
 BLOCK = 128
 STEPS = 2**24
 
@@ -70,19 +68,17 @@ class FixedNoise(NamedTuple):
             if row // BLOCK != block:
                 block, reached = row // BLOCK, row - row % BLOCK
                 source = np.random.PCG64([self.seed, self.split, block, int(stream)])
-            words[first:stop] = source.advance((row - reached) * size).random_raw(
-                (stop - first, size)
-            )
+            source.advance((row - reached) * size)
+            words[order[first:stop]] = source.random_raw((stop - first, size))
             reached = row + stop - first
-        return words[order.argsort()]
+        return words
 
     def normal(self, stream: Stream, like: Tensor) -> Tensor:
         words = self._words(stream, len(like), math.prod(like.shape[1:]))
         # 24 bits from each half of a word, as NumPy's own float32 uniforms take them.
         bits = torch.from_numpy(words.view(np.int32)).to(like.device)
-        steps = bits.bitwise_right_shift_(8).bitwise_and_(STEPS - 1).float()
-        radius, angle = steps.view(len(like), 2, *like.shape[1:]).unbind(1)
+        uniform = bits.bitwise_right_shift_(8).bitwise_and_(STEPS - 1).float().div_(STEPS)
+        u, v = uniform.view(len(like), 2, *like.shape[1:]).unbind(1)
         # Box–Muller, which is vectorized where NumPy's own normals are not.
-        radius = elementwise("log", torch.rsub(radius, 1, alpha=1 / STEPS)).neg_().sqrt_()
-        angle = angle * (2 * math.pi / STEPS)
-        return torch.complex(*(elementwise(wave, angle).mul_(radius) for wave in ("cos", "sin")))
+        radius, angle = (-(1 - u).log()).sqrt(), 2 * math.pi * v
+        return torch.complex(radius * angle.cos(), radius * angle.sin())

@@ -7,8 +7,9 @@ import torch
 from jaxtyping import Complex, Float, Int
 from torch import Tensor
 
+from csilab.kernels.rows import lookup, own_rows
 from csilab.phy.dft import DftBasis, Rotation
-from csilab.phy.linalg import lookup, own_rows, power
+from csilab.phy.linalg import power
 from csilab.phy.records import Channel, Estimate, Groups
 
 PortChannel = Complex[Tensor, "sample ue_antenna port subband"]
@@ -94,12 +95,8 @@ class DftPorts(Ports):
         return own_rows(beams, self._beams).transpose(1, 2) * phases
 
     def expand(self, coefficients: Coefficients) -> Estimate:
-        system, (samples, layers, _, values) = self.basis.system, coefficients.shape
-        grid = coefficients.new_zeros(samples, layers, system.antennas, system.subbands)
-        if values == 1:
-            indices = self.indices[:, None].expand(samples, layers, -1)
-            grid.view(samples, layers, -1).scatter_add_(2, indices, coefficients[..., 0])
-            return self.basis.inverse(grid, self.rotation)
+        system = self.basis.system
+        grid = coefficients.new_zeros(*coefficients.shape[:2], system.antennas, system.subbands)
         turned = coefficients * lookup(self.basis.delays, self._delays)
         grid.scatter_add_(2, self._beams[:, None, :, None].expand(turned.shape), turned)
         return self.basis.from_beams(grid, self.rotation)

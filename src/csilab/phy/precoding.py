@@ -4,17 +4,10 @@ import torch
 from jaxtyping import Complex
 from torch import Tensor
 
-from csilab.phy.linalg import inverse_root, unit_norm
-from csilab.phy.records import Estimate
+from csilab.phy.linalg import unit_norm
 
 RANK_THRESHOLD = 1e-9
 """Eigenvalues of the Gram matrix below this are rounding errors of float32 estimates."""
-
-
-def by_drop(layers: Estimate, users: int) -> Complex[Tensor, "drop subband user antenna"]:
-    """The first layer of each whole drop of `users` consecutive samples, in float64."""
-    drops = layers[: len(layers) // users * users, 0].unflatten(0, (-1, users)).movedim(-1, 1)
-    return drops.to(torch.complex128, memory_format=torch.contiguous_format)
 
 
 def zero_forcing(
@@ -24,25 +17,20 @@ def zero_forcing(
 ) -> Complex[Tensor, "*batch row user"]:
     """W = Ĥᴴ(ĤĤᴴ + αI)⁻¹ with unit-norm columns, in float64. With `channels` H, it gives HW.
 
-    The rows of Ĥ are scaled to unit norm first, since no report carries a scale. With α = 0 this
-    is the pseudo-inverse, so users with the same estimate share a beam.
+    Ĥ is `estimates`, with each row scaled to unit norm since no report carries a scale, and α is
+    `regularization`. With α = 0, W is the pseudo-inverse, so users with the same estimate share a
+    beam, and there may be more users than antennas.
     """
-    rows = estimates.to(torch.complex128)
-    columns = rows.conj_physical().mT
-    gram = rows @ columns
-    # All the scaling is done on the small Gram matrix.
-    scales = inverse_root(gram.diagonal(dim1=-2, dim2=-1).real)
-    gram = gram * (scales[..., :, None] * scales[..., None, :])
+    h = unit_norm(estimates.to(torch.complex128), -1)
+    w = unit_norm(_inverse(h @ h.mH, regularization).mH @ h, -1).mH
+    return w if channels is None else channels @ w
+
+
+def _inverse(gram: Tensor, alpha: float) -> Tensor:
+    """(G + αI)⁻¹, or G's pseudo-inverse where α is too small to make G invertible."""
     identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-    loading = max(regularization, RANK_THRESHOLD)
-    inverse = torch.linalg.inv_ex(gram + loading * identity).inverse
-    if regularization > RANK_THRESHOLD:
-        precoders = unit_norm(columns @ (scales[..., None] * inverse), -2)
-        return precoders if channels is None else channels @ precoders
-    # The filter λ/(λ + ε)² is 1/λ above the threshold ε, and falls to zero below it. Products with
-    # the Gram matrix are written as 1 − ε/(λ + ε), which keeps rounding out of the null space.
-    projector = torch.sub(identity, inverse, alpha=loading)
-    weights = inverse @ projector
-    norms = (weights.conj() * torch.sub(projector, weights, alpha=loading)).sum(-2, keepdim=True)
-    weights = weights * (scales[..., None] * inverse_root(norms.real))
-    return (columns if channels is None else channels @ columns) @ weights
+    inverse = torch.linalg.inv_ex(gram + max(alpha, RANK_THRESHOLD) * identity).inverse
+    if alpha > RANK_THRESHOLD:
+        return inverse
+    # Each eigenvalue λ becomes λ/(λ + ε)²: that is 1/λ above the threshold ε, and 0 far below it.
+    return inverse @ (identity - RANK_THRESHOLD * inverse)

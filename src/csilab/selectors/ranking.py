@@ -5,8 +5,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from csilab.kernels.largest import best_candidate, top_indices
+from csilab.kernels.rows import own_rows
 from csilab.phy.dft import DftBasis, GridPower, Rotation
-from csilab.phy.linalg import divide, mean_power, own_rows, per_sample
+from csilab.phy.linalg import divide, mean_power, per_sample
 from csilab.phy.ports import DftPorts
 from csilab.phy.records import PortRequest, Uplink
 
@@ -25,7 +26,7 @@ def wiener_power(observed: Tensor, mean: Tensor, noise_share: Float[Tensor, " sa
     """
     noise = per_sample(noise_share.clamp(max=0.99), observed)
     gain = mean / (mean + (noise / (1 - noise)).clamp(min=torch.finfo(mean.dtype).tiny))
-    return torch.addcmul(noise, gain, observed).mul_(gain)
+    return gain * (gain * observed + noise)
 
 
 def _pools(scores: Tensor, request: PortRequest) -> tuple[Tensor, int]:
@@ -66,6 +67,7 @@ def best_ports(
     """
     copies, each = _each_copy(basis, scores, request)
     rotation = best_rotation(basis, scores, request)
+    # For each polarization and delay, the row of beams that belongs to the chosen rotation.
     rows = torch.arange(scores.shape[1] * scores.shape[2], device=scores.device) * scores.shape[3]
     chosen = own_rows(scores.flatten(1, 3), rows + rotation[:, None])
     chosen = chosen.unflatten(1, scores.shape[1:3]).mT.flatten(2)

@@ -7,8 +7,8 @@ from jaxtyping import Int
 from torch import Tensor
 
 from csilab.codebooks.base import Codebook
-from csilab.codebooks.beams.distances import CHORDAL, Vectors, Words
 from csilab.errors import InputError, check_integer
+from csilab.kernels.nearest import Vectors, Words, largest_gain
 from csilab.phy.linalg import unit_norm
 from csilab.phy.records import Channel, Feedback, Groups, Measurement, Report
 from csilab.phy.system import System
@@ -22,8 +22,9 @@ class BeamIndices(NamedTuple):
 
 
 def matched_rows(channel: Channel) -> Vectors:
-    """conj(H) for each sample and subband, so that ‖Hw‖² is Σ_r |x_rᴴ w|²."""
-    return rearrange(channel, "s ue antenna m -> (s m) ue antenna").conj().resolve_conj()
+    """conj(H) at unit norm for each sample and subband, so that ‖Hw‖² is Σ_r |x_rᴴ w|²."""
+    rows = unit_norm(rearrange(channel, "s ue antenna m -> (s m) (ue antenna)"), 1)
+    return rows.conj_physical().unflatten(1, channel.shape[1:3])
 
 
 class BeamCodebook(Codebook):
@@ -47,16 +48,15 @@ class BeamCodebook(Codebook):
             )
         if system.antennas < 2:
             raise InputError("system.horizontal=1 leaves one antenna, and a beam needs two or more")
-        self.system = system
+        self.system, self.num_ports = system, None
         self.bits = DEFAULT_BITS if bits is None else bits
         check_integer("codebook.bits", self.bits, high=limit)
         self.max_bits = self.bits * system.subbands
 
     def encode(self, measurement: Measurement) -> Report:
         samples, _, _, subbands = measurement.channel.shape
-        rows = matched_rows(measurement.channel)
-        rows = unit_norm(rows.flatten(1), 1).reshape(rows.shape)
-        beam = CHORDAL.nearest(rows, self.codewords)[0].reshape(samples, subbands)
+        beam = largest_gain(matched_rows(measurement.channel), self.codewords)[1]
+        beam = beam.reshape(samples, subbands)
         return Report(BeamIndices(beam), beam.new_full((samples,), self.bits * subbands))
 
     def decode(self, report: Report, groups: Groups) -> Feedback:

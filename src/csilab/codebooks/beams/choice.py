@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from csilab.codebooks.beams.dataset import nonzero, normalized_layers
-from csilab.codebooks.beams.distances import CHORDAL, Vectors, Words
+from csilab.kernels.nearest import Vectors, Words, largest_gain
 from csilab.phy.records import Measurement
 
 # The test's level. A wrong choice costs most where samples are few, so it is halved at FEW_SAMPLES.
@@ -45,7 +45,7 @@ def hold_out(validation: Iterable[Measurement]) -> HeldOut | None:
 
 def held_out_gains(codebooks: Sequence[Words], held_out: HeldOut) -> Gains:
     """Each sample's normalized gain, averaged over subbands."""
-    scores = [CHORDAL.nearest(held_out.flatten(0, 1), words)[1] for words in codebooks]
+    scores = [largest_gain(held_out.flatten(0, 1), words)[0] for words in codebooks]
     return torch.stack(scores).unflatten(1, held_out.shape[:2]).mean(2).cpu()
 
 
@@ -58,7 +58,7 @@ def design_effect(train: Vectors, train_samples: int, held_out: HeldOut, beams: 
     """
     sizes = train_samples, len(held_out)
     first, second = (
-        CHORDAL.nearest(part, beams)[0].bincount(minlength=len(beams)) / len(part)
+        largest_gain(part, beams)[1].bincount(minlength=len(beams)) / len(part)
         for part in (train, held_out[:, held_out.shape[1] // 2])
     )
     pooled = (sizes[0] * first + sizes[1] * second) / sum(sizes)

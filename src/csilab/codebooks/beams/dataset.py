@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from csilab.codebooks.beams.base import matched_rows
-from csilab.codebooks.beams.distances import Vectors, as_real
-from csilab.phy.linalg import divide, leading_layers, unit_norm
+from csilab.kernels.nearest import Vectors, as_real
+from csilab.phy.linalg import divide, energy, leading_layers
 from csilab.phy.records import Channel
 
 MAX_ELEMENTS = 2**26
@@ -30,10 +30,10 @@ class Gathered(NamedTuple):
 def normalized_layers(channel: Channel) -> Vectors:
     """Each subband's layers over its largest singular value, so Σ_r |x_rᴴ w|² is the gain of w."""
     rows = matched_rows(channel)
-    layers = leading_layers(unit_norm(rows.flatten(1), 1).reshape(rows.shape), min(rows.shape[1:]))
     if rows.shape[1] == 1:
-        return layers
-    return divide(layers, as_real(layers[:, :1]).norm(dim=2, keepdim=True))
+        return rows
+    layers = leading_layers(rows, min(rows.shape[1:]))
+    return divide(layers, energy(layers[:, :1], 2).sqrt())
 
 
 def nonzero(rows: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from jaxtyping import Complex, Float
 from torch import Tensor
 
 from csilab.codebooks.beams.base import BeamCodebook
-from csilab.codebooks.beams.distances import Words, as_real
 from csilab.codebooks.beams.rvq import isotropic
+from csilab.kernels.nearest import Words, as_real
 from csilab.phy.linalg import power, unit_norm
 from csilab.phy.system import System
 

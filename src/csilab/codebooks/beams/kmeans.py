@@ -3,8 +3,8 @@
 from csilab.codebooks.base import Codebook
 from csilab.codebooks.beams.learned import KMeansBeams
 from csilab.codebooks.beams.product import ProductQuantizer
-from csilab.codebooks.search import SEARCHES
-from csilab.errors import InputError, check_choice
+from csilab.codebooks.search import check_search
+from csilab.errors import InputError
 from csilab.phy.system import System
 
 
@@ -21,7 +21,7 @@ def kmeans(
 ) -> Codebook:
     """The K-means codebook that suits the link. A key of the other one is refused."""
     if num_ports is None:
-        check_choice("codebook.search", search, SEARCHES)
+        check_search(search, num_ports)
         if ports_per_index != 1:
             raise InputError(
                 f"codebook.ports_per_index={ports_per_index} needs beamformed ports, "

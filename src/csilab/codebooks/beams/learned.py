@@ -17,10 +17,11 @@ from csilab.codebooks.beams.choice import (
 )
 from csilab.codebooks.beams.dataset import gather, normalized_layers
 from csilab.codebooks.beams.dft import Dft
-from csilab.codebooks.beams.distances import CHORDAL, EUCLIDEAN, Distance, Points, Words
+from csilab.codebooks.beams.distances import CHORDAL, EUCLIDEAN, Distance, Points
 from csilab.codebooks.beams.lloyd import Clustering, lloyd, seed_words
 from csilab.codebooks.beams.steering import nearest_steering
 from csilab.errors import InputError, check_choice, check_integer, check_number
+from csilab.kernels.nearest import Words
 from csilab.phy.linalg import power, unit_norm
 from csilab.phy.records import FitLog, Measurement
 from csilab.phy.system import System

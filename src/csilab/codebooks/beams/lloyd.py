@@ -5,12 +5,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from csilab.codebooks.beams.distances import Distance, Points, Values, Words, as_real
+from csilab.codebooks.beams.distances import Distance, Points
+from csilab.kernels.nearest import Words, as_real
+from csilab.kernels.rows import lookup
 
 SEED_POINTS_PER_WORD = 8
 MIN_SEED_POINTS = 2048
 SEED_ROUNDS = 32
 SEED_TRIALS = 4
+BLOCK_ELEMENTS = 2**18
+"""Points are assigned in blocks of this many numbers, which bounds the memory."""
 
 
 class Clustering(NamedTuple):
@@ -20,7 +24,7 @@ class Clustering(NamedTuple):
     distortion: list[float]
 
 
-def draw_by_cost(costs: Values, count: int) -> Tensor:
+def draw_by_cost(costs: Tensor, count: int) -> Tensor:
     """`count` distinct points, each drawn with a probability in proportion to its cost."""
     # The CPU's generator draws on every device, so one seed gives one start.
     waits = torch.empty(len(costs)).exponential_().to(costs.device)
@@ -34,16 +38,16 @@ def seed_words(points: Points, count: int, distance: Distance) -> Words:
     """
     vectors, weights = points.thinned(max(MIN_SEED_POINTS, SEED_POINTS_PER_WORD * count))
     words = vectors[draw_by_cost(weights, 1), 0]
-    best = distance.nearest(vectors, words)[1]
+    best = distance.nearest(vectors, words)[0]
     while len(words) < count:
         added = min(-(-count // SEED_ROUNDS), count - len(words))
         trials = min(SEED_TRIALS, len(vectors) // added)
-        drawn = draw_by_cost(weights * distance.costs(vectors, best), trials * added)
-        index, scores = distance.nearest(vectors, vectors[drawn, 0])
+        drawn = draw_by_cost(weights * best, trials * added)
+        costs, index = distance.nearest(vectors, vectors[drawn, 0])
         savings = weights.new_zeros(len(drawn))
-        savings.index_add_(0, index, weights * (scores - best).clamp_min(0))
+        savings.index_add_(0, index, weights * (best - costs).clamp_min(0))
         new = vectors[drawn[savings.topk(added).indices], 0]
-        best = torch.maximum(best, distance.nearest(vectors, new)[1])
+        best = torch.minimum(best, distance.nearest(vectors, new)[0])
         words = torch.cat([words, new])
     return words
 
@@ -60,23 +64,23 @@ def lloyd(
     It stops once an iteration has lowered the distortion by no more than `tolerance` of it.
     The word of an empty cluster moves onto a point that is badly served.
     """
-    total_weight = points.weights.sum()
+    total_weight, step = points.weights.sum(), max(BLOCK_ELEMENTS // points.vectors[0].numel(), 1)
     costs = torch.empty_like(points.weights)
     distortion: list[float] = []
     for _ in range(iterations):
         sums = words.new_zeros(words.shape)
         mass = costs.new_zeros(len(words))
-        for rows, index, scores in distance.search(points.vectors, words):
-            block = points.take(rows)
-            costs[rows] = block.weights * distance.costs(block.vectors, scores)
-            as_real(sums).index_add_(0, index, as_real(distance.pulls(block, words, index)))
+        for start in range(0, points.size, step):
+            block = points.take(rows := slice(start, start + step))
+            squared, index = distance.nearest(block.vectors, words)
+            costs[rows] = block.weights * squared
+            as_real(sums).index_add_(0, index, as_real(distance.pulls(block, lookup(words, index))))
             mass.index_add_(0, index, block.weights)
         distortion.append(float(costs.sum(dtype=torch.float64) / total_weight))
 
-        words = distance.centroids(sums, mass)
-        empty = distance.unused(sums, mass).nonzero()[:, 0]
-        if len(empty):
-            words[empty] = points.vectors[draw_by_cost(costs, len(empty)), 0]
+        words, empty = distance.centroids(sums, mass)
+        if empty.any():
+            words[empty] = points.vectors[draw_by_cost(costs, int(empty.sum())), 0]
         if len(distortion) > 1 and distortion[-2] - distortion[-1] <= tolerance * distortion[-2]:
             break
     return Clustering(words, distortion)

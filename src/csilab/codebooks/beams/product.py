@@ -12,10 +12,12 @@ from torch.nn.functional import pad
 from csilab.codebooks.base import Codebook
 from csilab.codebooks.beams.base import MAX_BITS
 from csilab.codebooks.beams.dataset import gather
-from csilab.codebooks.beams.distances import EUCLIDEAN, Points, Words
+from csilab.codebooks.beams.distances import EUCLIDEAN, Points
 from csilab.codebooks.beams.lloyd import Clustering, lloyd, seed_words
-from csilab.codebooks.search import SEARCHES, port_coefficients
-from csilab.errors import InputError, check_choice, check_integer, check_number
+from csilab.codebooks.search import check_search, port_coefficients
+from csilab.codebooks.type2 import payload_bits
+from csilab.errors import InputError, check_integer, check_number
+from csilab.kernels.nearest import Words
 from csilab.phy.linalg import divide, power
 from csilab.phy.records import Feedback, FitLog, Groups, Measurement, Report
 
@@ -62,17 +64,17 @@ class ProductQuantizer(Codebook):
         super().__init__()
         check_integer("ports.count", num_ports, low=2)
         check_integer("codebook.ports_per_index", ports_per_index, high=num_ports - 1)
-        check_choice("codebook.search", search, SEARCHES)
+        check_search(search, num_ports)
         check_integer("codebook.iterations", iterations)
         check_number("codebook.tolerance", tolerance, 0, 1)
-        self.num_ports, self.search = num_ports, search
+        self.num_ports, self.search, self.coherent = num_ports, search, search == "coherent"
         self.iterations, self.tolerance = iterations, tolerance
 
         blocks = math.ceil((num_ports - 1) / ports_per_index)
         strongest_bits = (num_ports - 1).bit_length()
         self.profile_bits = DEFAULT_PROFILE_BITS
         if bits is None:
-            budget = 6 + 7 * num_ports - strongest_bits
+            budget = payload_bits(num_ports) - strongest_bits
             bits = budget // blocks
             if bits > MAX_BITS and ports_per_index > 1:
                 raise InputError(
@@ -97,7 +99,7 @@ class ProductQuantizer(Codebook):
         profiles = self._likely_profiles(blocks, min(PROFILE_TRIALS, len(self.scales)))
         scales = self.scales[profiles][..., None]
         scaled = blocks[:, None] / scales
-        words = EUCLIDEAN.nearest(scaled.flatten(0, 2)[:, None], self.words)[0]
+        words = EUCLIDEAN.nearest(scaled.flatten(0, 2)[:, None], self.words)[1]
         words = words.reshape(scaled.shape[:3])
         best = power(self.words[words] * scales - blocks[:, None]).sum((2, 3)).argmin(1)
         samples = torch.arange(len(best), device=best.device)
@@ -152,7 +154,7 @@ class ProductQuantizer(Codebook):
         profiles = self._cluster(points.thinned(self._budget(count)), count, earlier)
         # A scale is the root of its cluster's mean power. One average sample joins each cluster,
         # so that a small one cannot rule a port out.
-        index = EUCLIDEAN.nearest(points.vectors, profiles.words)[0]
+        index = EUCLIDEAN.nearest(points.vectors, profiles.words)[1]
         sums = powers.mean(0).repeat(count, 1).index_add_(0, index, powers)
         scales = (sums / (1 + index.bincount(minlength=count)[:, None])).sqrt()
         rows = torch.arange(len(self.scales)) % count

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from csilab.codebooks.beams.distances import Words
+from csilab.kernels.nearest import Words
 from csilab.phy.linalg import phasor, power
 from csilab.phy.system import System
 

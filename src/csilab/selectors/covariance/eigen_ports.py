@@ -10,32 +10,33 @@ from csilab.phy.records import Channel, Estimate, PortRequest
 from csilab.phy.selection import Prior, Selection
 from csilab.phy.system import System
 from csilab.selectors.covariance.loading import alternating, spreading, water_filling
-from csilab.selectors.covariance.model import Covariance, Modes, real_product
+from csilab.selectors.covariance.model import Covariance, Modes
 
 
 class ModeDirections:
-    """Eigenvectors as `Directions`. They stay real and factored, which is an eighth of the size."""
+    """Eigenvectors as `Directions`, each kept as its two factors in the frame's own basis."""
 
     def __init__(self, covariance: Covariance, modes: Modes) -> None:
-        self.frame, self.center, self.modes = covariance.frame, covariance.center, modes
-        self.grid = modes.within.unflatten(2, (self.frame.system.elements, -1))
+        self.frame, self.center = covariance.frame, covariance.center
+        self.between, self.within = modes.between, modes.within.to(torch.complex64)
 
     def along(self, channel: Channel) -> PortChannel:
         samples, ue_antennas, _, subbands = channel.shape
         beams = self.frame.beams(channel, self.center)
         # Each subband's share of the frame's coefficients.
         shares = (beams[..., None] * self.frame.delay.T[:, None]).flatten(3).flatten(1, 2)
-        within = real_product(shares, self.modes.within.mT)
+        within = shares @ self.within.mT
         within = within.view(samples, ue_antennas, -1, subbands, within.shape[-1])
-        return (within * self.modes.between.mH[:, None, :, None]).sum(2).mT
+        return (within * self.between.mH[:, None, :, None]).sum(2).mT
 
     def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
-        rows = (weights[:, :, None] * self.modes.between.mT[:, None]).flatten(1, 2)
-        channels = self.frame.inverse(real_product(rows, self.modes.within), self.center)
+        rows = (weights[:, :, None] * self.between.mT[:, None]).flatten(1, 2)
+        channels = self.frame.inverse(rows @ self.within, self.center)
         return channels.reshape(*weights.shape[:2], -1, channels.shape[-1])
 
     def subband_power(self) -> Float[Tensor, "#sample port subband"]:
-        return power(self.grid.to(torch.complex64) @ self.frame.delay.conj()).sum(2)
+        grid = self.within.unflatten(2, (self.frame.system.elements, -1))
+        return power(grid @ self.frame.delay.conj()).sum(2)
 
 
 def coefficient_noise(ports: Ports, request: PortRequest, system: System) -> Tensor | None:

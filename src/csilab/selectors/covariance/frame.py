@@ -11,9 +11,10 @@ from jaxtyping import Complex, Float
 from torch import Tensor, nn
 
 from csilab.errors import InputError
-from csilab.kernels.products import linear, linear_power, real_form
-from csilab.phy.dft import axis_grid, centered_dft, from_middle
-from csilab.phy.linalg import divide, elementwise, phasor
+from csilab.kernels.products import linear
+from csilab.kernels.spectrum import BeamPowers
+from csilab.phy.dft import centered_dft, from_middle
+from csilab.phy.linalg import divide, phasor
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 
@@ -40,7 +41,7 @@ def lag_features(
     """One axis's moments of Laplacian bumps at `frequency` whose deviations are `width`."""
     steps = 2 * math.pi * torch.arange(1, size, device=frequency.device)[:, None]
     phases = frequency[:, None] * steps
-    waves = [elementwise(wave, phases) for wave in ("cos", "sin")]
+    waves = [phases.cos(), phases.sin()]
     if width is not None:
         decay = (width[:, None].square() * (steps.square() / 2) + 1).reciprocal()
         waves = [wave * decay for wave in waves]
@@ -52,7 +53,6 @@ class RealFrame(nn.Module):
 
     space: Tensor
     delay: Tensor
-    fine_space: Tensor
     fine_delay: Tensor
     positions: Tensor
     space_lags: Tensor
@@ -67,15 +67,12 @@ class RealFrame(nn.Module):
                 f"system.horizontal={system.horizontal} × system.vertical={system.vertical} × "
                 f"system.subbands={system.subbands} is past the {MAX_SIZE} of a covariance selector"
             )
-        self.fine_shape = [
-            len(axis_grid(n, oversampling)) for n in (system.horizontal, system.vertical)
-        ]
         across, up, subbands = system.horizontal, system.vertical, system.subbands
-        fine = torch.kron(centered_dft(across, oversampling), centered_dft(up, oversampling))
+        fine = [centered_dft(size, oversampling).conj() for size in (across, up)]
+        self.fine_shape, self.fine_powers = [len(axis) for axis in fine], BeamPowers(*fine)
         tables = {
             "space": torch.kron(centered_dft(across), centered_dft(up)),
             "delay": centered_dft(subbands),
-            "fine_space": real_form(fine),
             "fine_delay": centered_dft(subbands, oversampling),
             "positions": torch.cartesian_prod(from_middle(across), from_middle(up)),
             "space_lags": torch.kron(_lag_matrices(across), _lag_matrices(up)).flatten(1).T,
@@ -117,7 +114,7 @@ class RealFrame(nn.Module):
     ) -> Float[Tensor, "sample delay beam"]:
         """The rows' mean power on the oversampled grid. At twice, that holds all of its lags."""
         delays = self._centered(channel, center) @ self.fine_delay.T
-        return linear_power(delays.mT, self.fine_space)
+        return self.fine_powers(delays.mT)
 
     def peak(self, powers: Float[Tensor, "sample beam"]) -> Center:
         """Where powers on the oversampled beams peak, by a parabola through their logarithms."""

@@ -6,10 +6,14 @@ import torch
 from jaxtyping import Complex, Float
 from torch import Tensor
 
-from csilab.phy.linalg import mean_power, own_rows, phasor, unit_power
+from csilab.kernels.factorization import leading
+from csilab.kernels.rows import own_rows
+from csilab.phy.linalg import mean_power, phasor, unit_power
 from csilab.phy.records import Channel, Estimate
-from csilab.selectors.covariance.factorization import leading
 from csilab.selectors.covariance.frame import Center, RealFrame
+
+LEAST_WORTH = 0.02
+"""The weight of an error that lies wholly along the user's own channel."""
 
 Stokes = Float[Tensor, "#sample 3"]
 """The covariance between polarizations is [[1 + s0, s1 − j·s2], [s1 + j·s2, 1 − s0]]."""
@@ -36,18 +40,12 @@ class Modes(NamedTuple):
     within: Float[Tensor, "#sample mode size"]
 
 
-def real_product(rows: Complex[Tensor, "sample row n"], matrix: Tensor) -> Tensor:
-    """`rows @ matrix` for a real matrix, at half the cost of a complex product."""
-    product = torch.cat([rows.real, rows.imag], 1) @ matrix
-    return torch.complex(*product.chunk(2, 1))
-
-
 def mean_along(
-    vectors: Float[Tensor, "sample *mode size"], *spatials: Float[Tensor, "sample beam beam"]
-) -> list[Float[Tensor, "sample *mode"]]:
-    """vᵀ(S ⊗ I)v for each vector v, for each of the matrices S across beams."""
-    grid = vectors.unflatten(-1, (spatials[0].shape[-1], -1)).mT.flatten(1, -2)
-    return [(grid @ each.contiguous()).mul_(grid).view(vectors.shape).sum(-1) for each in spatials]
+    vectors: Float[Tensor, "sample *mode size"], spatial: Float[Tensor, "sample beam beam"]
+) -> Float[Tensor, "sample *mode"]:
+    """vᵀ(S ⊗ I)v for each vector v, where the matrix S acts across beams."""
+    rows = vectors.unflatten(-1, (spatial.shape[-1], -1)).mT.flatten(1, -2)
+    return (rows @ spatial.contiguous() * rows).view(vectors.shape).sum(-1)
 
 
 class Covariance(NamedTuple):
@@ -80,7 +78,7 @@ class Covariance(NamedTuple):
 
     def apply(self, channels: Estimate) -> Estimate:
         """R·h for each of a sample's channels."""
-        coefficients = real_product(self.frame(channels, self.center), self.matrix)
+        coefficients = self.frame(channels, self.center) @ self.matrix.to(channels.dtype)
         within = self.frame.inverse(coefficients, self.center)
         values, vectors = self.polarization()
         between = vectors.mT @ (values[..., None] * vectors.conj())
@@ -116,14 +114,10 @@ class Covariance(NamedTuple):
         worths = values = shares[..., None] * values
         if self.exposure is not None:
             space, spatial = self.frame.shifted_space(self.center), self.spatial()
-            own, others = mean_along(
-                vectors,
-                spatial / spatial.diagonal(0, 1, 2).sum(1)[:, None, None],
-                (space @ self.exposure @ space.mH).real,
-            )
-            worths = (
-                values * others * (1 - own * shares[..., None] / shares.shape[1]).clamp(min=0.02)
-            )
+            own = mean_along(vectors, spatial / spatial.diagonal(0, 1, 2).sum(1)[:, None, None])
+            others = mean_along(vectors, (space @ self.exposure @ space.mH).real)
+            outside_own = 1 - own * shares[..., None] / shares.shape[1]
+            worths = values * others * outside_own.clamp(min=LEAST_WORTH)
         worths, order = worths.flatten(1).topk(count)
         within = own_rows(vectors.flatten(1, 2), order % (vectors.shape[1] * vectors.shape[2]))
         between = own_rows(states, order // values.shape[2])

@@ -12,11 +12,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from csilab.kernels.factorization import leading
 from csilab.phy.linalg import divide, power
 from csilab.phy.records import PortRequest
 from csilab.phy.selection import Selection
 from csilab.selectors.covariance.eigen_ports import loaded_ports, mode_noise
-from csilab.selectors.covariance.factorization import leading
 from csilab.selectors.covariance.frame import RealFrame
 from csilab.selectors.covariance.loading import spreading, water_filling
 from csilab.selectors.covariance.model import Covariance, Modes, mean_along
@@ -79,9 +79,8 @@ def reference_ports(covariance: Covariance, request: PortRequest, shared: bool) 
 
     # The UE ranks ports by their power summed over subbands, which takes in every delay.
     shares, states = covariance.polarization()
-    heard = mean_along(modes.within, spatial)[0] * (
-        power(modes.between @ states.mH) * shares[:, None]
-    ).sum(2)
+    gains_by_state = power(modes.between @ states.mH) * shares[:, None]
+    heard = mean_along(modes.within, spatial) * gains_by_state.sum(2)
     noise, error = mode_noise(request, system, shared), request.relative_error or 0.02
     # Half the loading in decibels: whole, it would make the weak modes too loud.
     gains = water_filling(modes.values[:, 1:], modes.worths[:, 1:], error, noise).sqrt()
