@@ -46,12 +46,15 @@ class Decoder(nn.Module):
 
 
 class EvCsiNet(Codebook):
-    """A fully connected encoder, a uniform quantizer and a residual decoder.
+    """A learned report: a fully connected encoder, a uniform quantizer and a decoder.
 
-    It codes the port coefficients or, behind plain antennas, every subband's eigenvector.
-    Each index has `bits` bits, 2 by default. `payload` is the report's size, and None matches
-    Type II's (at 32 ports, behind antennas). The gradient passes straight through the quantizer,
-    and the loss is 1 − SGCS.
+    It codes the coefficients that `search` makes of `num_ports` ports or, behind plain antennas,
+    every subband's eigenvector. `payload` is the report's size in bits, and None matches Type II's
+    (at 32 ports, behind antennas). Each index has `bits` bits, 2 by default. Each network has
+    `depth` blocks of `width` units. The loss is 1 − SGCS, and its gradient skips the quantizer.
+
+    >>> EvCsiNet(System(), num_ports=16, payload=64).latents  # indices in a report
+    32
     """
 
     capturable = True

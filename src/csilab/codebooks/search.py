@@ -40,8 +40,8 @@ def port_coefficients(
 ) -> Complex[Tensor, "sample layer port"]:
     """One coefficient for each port and layer.
 
-    `coherent` sums each port over subbands. `eigenvector` first takes each subband's
-    eigenvector, which loses the phase between subbands.
+    The search "coherent" sums each port over subbands. The search "eigenvector" first takes each
+    subband's eigenvector, which loses the phase between subbands.
     """
     if search == "coherent":
         return leading_layers(channel.sum(-1), rank)

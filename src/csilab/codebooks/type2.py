@@ -38,10 +38,15 @@ def _level(power_ratio: Tensor, step: float, bits: int) -> Tensor:
 
 
 class Type2(Codebook):
-    """Divide by the strongest coefficient, and send Q_w + 1 + (Q_a + Q_p)·P bits.
+    """The paper's Type II report: an amplitude and a phase for each of the P = `num_ports` ports.
 
-    The weaker group's peak is 2^(−k/8), and one bit says which group that is. Each amplitude,
-    relative to its group's peak, is 2^(−k/2), and each phase is uniform.
+    The UE reduces each port to one coefficient by `search` (see `port_coefficients`), and divides
+    by the strongest. One bit says which of the two groups of ports is weaker, and `wideband_bits`
+    give that group's peak as 2^(−k/8). `amplitude_bits` give each amplitude, over its group's peak,
+    as 2^(−k/2), and `phase_bits` give each phase on a uniform grid.
+
+    >>> Type2(System(), num_ports=32).max_bits  # 1 + 5 + (3 + 4)·32
+    230
     """
 
     capturable = True

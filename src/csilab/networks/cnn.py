@@ -19,6 +19,7 @@ PADDINGS = ("circular", "zero")
 def peak_normalized(
     image: Complex[Tensor, "sample beam delay"],
 ) -> Complex[Tensor, "sample beam delay"]:
+    """Each image, scaled so that its largest magnitude is 1."""
     return divide(image, power(image).amax((1, 2), keepdim=True).sqrt())
 
 
@@ -28,7 +29,10 @@ def planes(image: Complex[Tensor, "sample beam delay"]) -> Float[Tensor, "sample
 
 
 class Cnn(RealNetwork):
-    """Blocks of 3×3 convolution, BatchNorm and LeakyReLU(0.1); global pooling; one linear layer."""
+    """Blocks of 3×3 convolution, BatchNorm and LeakyReLU(0.1); global pooling; one linear layer.
+
+    Each block has one entry of `channels`, and one (beam, delay) pair of `strides`.
+    """
 
     def __init__(
         self,

@@ -14,14 +14,14 @@ class _Linear(nn.Linear):
         return linear(x, self.weight, self.bias)
 
 
-class _WithNeighbors(nn.Linear):
+class _WithNeighbors(_Linear):
     """A linear map of each position, the one before it and the one after it."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(3 * inputs, outputs)
 
     def forward(self, x: Float[Tensor, "sample position feature"]) -> Tensor:
-        return linear(torch.cat([x, x.roll(1, 1), x.roll(-1, 1)], 2), self.weight, self.bias)
+        return super().forward(torch.cat([x, x.roll(1, 1), x.roll(-1, 1)], 2))
 
 
 class _Block(nn.Module):

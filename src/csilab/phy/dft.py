@@ -49,15 +49,13 @@ class DftBasis(nn.Module):
     A port is one pair of a beam (i, j) and a delay d. On element (x, z) and subband m it is
     exp(+j2π(x·(i + q1/O)/N_h + z·(j + q2/O)/N_v))·exp(−j2π·m·d/M), at unit norm. Each rotation,
     numbered q1·O + q2, shifts the beams by a fraction of a step and is one orthonormal basis.
+    `system` gives N_h, N_v and M, and `oversampling` is O.
 
-    Args:
-        system: The array of N_h × N_v elements, and its M subbands.
-        oversampling: O, the number of rotations along each axis of the array.
+    A flat channel from broadside is beam 0 at delay 0, in each polarization:
 
-    Example:
-        >>> channel = torch.ones(5, 1, 32, 8, dtype=torch.complex64)
-        >>> DftBasis(System()).transform(channel, torch.tensor([0])).shape
-        torch.Size([5, 1, 32, 8])
+    >>> basis, channel = DftBasis(System()), torch.ones(1, 1, 32, 8, dtype=torch.complex64)
+    >>> basis.transform(channel, rotation=torch.tensor([0])).abs().round().nonzero()[:, 2:].tolist()
+    [[0, 0], [16, 0]]
     """
 
     beams: Tensor

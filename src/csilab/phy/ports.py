@@ -1,7 +1,6 @@
 """How the base station beamforms CSI-RS: DFT ports, dense beamformed ports or plain antennas."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
 
 import torch
 from jaxtyping import Complex, Float, Int
@@ -71,7 +70,7 @@ class Antennas(Ports):
 
 
 class DftPorts(Ports):
-    """Columns of one rotation of the angle-delay basis, by index into `[beam, delay]`."""
+    """Ports of one `rotation` of `basis`. Each of the `indices` is beam × subbands + delay."""
 
     def __init__(
         self,
@@ -108,65 +107,34 @@ class DftPorts(Ports):
         return power(measured.sum(-1)).sum((1, 2))
 
 
-class Directions(Protocol):
-    """Orthonormal vectors d[i, antenna, subband] for each sample, as a linear map."""
-
-    def along(self, channel: Channel) -> PortChannel:
-        """Σ_a h[a, m]·conj(d[i, a, m])."""
-        ...
-
-    def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
-        """Σ_i w[i]·d[i]."""
-        ...
-
-    def subband_power(self) -> Float[Tensor, "#sample port subband"]: ...
-
-
-class DenseDirections(NamedTuple):
-    """Directions that are given entry by entry."""
-
-    vectors: Complex[Tensor, "#sample port antenna subband"]
-
-    def along(self, channel: Channel) -> PortChannel:
-        return (channel[:, :, None] * self.vectors[:, None].conj()).sum(3)
-
-    def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
-        return (weights @ self.vectors.flatten(2)).unflatten(2, self.vectors.shape[2:])
-
-    def subband_power(self) -> Float[Tensor, "#sample port subband"]:
-        return power(self.vectors).sum(2)
-
-
 class BeamformedPorts(Ports):
     """Ports of any shape: b[p] = Σ_i mixing[p, i]·gains[i]·directions[i].
 
-    The directions are orthonormal and `mixing` is unitary. A direction with no gain is not sent.
+    The directions d[i] are orthonormal and `mixing` is unitary. A direction with no gain is not
+    sent. A subclass that holds its directions in another form overrides the last three methods.
     """
 
     def __init__(
         self,
-        directions: Directions | Tensor,
+        directions: Complex[Tensor, "#sample port antenna subband"],
         gains: Float[Tensor, "#sample port"],
         mixing: Complex[Tensor, "port port"],
         shared: bool = False,
     ) -> None:
-        self.directions = (
-            DenseDirections(directions) if isinstance(directions, Tensor) else directions
-        )
-        self.gains, self.mixing, self.shared = gains, mixing, shared
+        self.directions, self.gains, self.mixing, self.shared = directions, gains, mixing, shared
         self.groups = halves(len(mixing), mixing.device)
 
     def measure(self, channel: Channel) -> PortChannel:
-        loaded = self.directions.along(channel) * self.gains[:, None, :, None]
+        loaded = self.along(channel) * self.gains[:, None, :, None]
         return (loaded.mT @ self.mixing.mH).mT
 
     def expand(self, coefficients: Coefficients) -> Estimate:
         weights = self._weights(coefficients)
-        channels = self.directions.combine(weights.flatten(1, 2)).unflatten(1, weights.shape[1:3])
+        channels = self.combine(weights.flatten(1, 2)).unflatten(1, weights.shape[1:3])
         return channels[:, :, 0] if weights.shape[2] == 1 else channels.diagonal(dim1=2, dim2=4)
 
     def peak_power(self) -> Float[Tensor, " #sample"]:
-        return (self.directions.subband_power() * self.gains[..., None].square()).sum(1).amax(-1)
+        return (self.subband_power() * self.gains[..., None].square()).sum(1).amax(-1)
 
     def captured(self, measured: PortChannel) -> Float[Tensor, " sample"]:
         return power(self._weights(measured.sum(-1, keepdim=True))).sum((1, 2, 3))
@@ -175,3 +143,15 @@ class BeamformedPorts(Ports):
         """The coefficients along the directions."""
         inverse = torch.where(self.gains > 0, 1 / self.gains, 0)
         return (coefficients.mT @ self.mixing) * inverse[:, None, None]
+
+    def along(self, channel: Channel) -> PortChannel:
+        """Σ_a h[a, m]·conj(d[i, a, m])."""
+        return (channel[:, :, None] * self.directions[:, None].conj()).sum(3)
+
+    def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
+        """Σ_i w[i]·d[i]."""
+        return (weights @ self.directions.flatten(2)).unflatten(2, self.directions.shape[2:])
+
+    def subband_power(self) -> Float[Tensor, "#sample port subband"]:
+        """Σ_a |d[i, a, m]|²."""
+        return power(self.directions).sum(2)

@@ -11,10 +11,11 @@ from csilab.phy.records import Estimate, Report
 
 
 class Prior(NamedTuple):
-    """A covariance R of the downlink at unit mean power, as the ports B see it.
+    """What a selector expects of the downlink: its covariance R, at unit mean power.
 
-    `gram` is BᴴRB, the covariance of the port coefficients, and `lift(x)` is RBx.
-    `beams()` is a unitary transform of the antennas that makes users look alike, as rows.
+    With the ports as the columns of B, `gram` is BᴴRB, the covariance of the port coefficients, and
+    `lift(x)` is RBx. The rows of `beams()` are DFT beams, turned so that the user's strongest
+    direction and polarization come first: a network then sees every user in the same pose.
     `noise` is the variance that noisy CSI-RS is expected to add to each coefficient.
     """
 

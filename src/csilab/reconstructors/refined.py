@@ -22,7 +22,8 @@ ERROR_FLOOR = 0.01
 class Refined(Lmmse):
     """Learns what a linear estimate misses, such as how the UE scales and turns each subband.
 
-    It works on the prior's own beams. The loss is log(1 − SGCS + floor), which follows the rate.
+    A `RingNetwork` of `depth` blocks and `width` features corrects the LMMSE estimate on the
+    prior's `beams`. The loss is log(1 − SGCS + floor), which follows the rate.
     """
 
     def __init__(self, system: System, width: int = 192, depth: int = 3) -> None:

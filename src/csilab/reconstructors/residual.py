@@ -36,10 +36,11 @@ class WeightedShortcut(nn.Module):
 
 
 class Residual(Reconstructor):
-    """Refines the reported channel in the angle-delay domain of its ports.
+    """A CNN that corrects the reported channel, seen as an image of beams and delays.
 
-    `shortcut_weight` is the paper's w. "auto" sets it to the mean amplitude of the residual in
-    training, and None removes the shortcut.
+    The estimate is image + w × CNN(image), and `shortcut_weight` is w. "auto" sets it to the mean
+    amplitude of what the report misses in training, and None leaves the CNN's output alone.
+    `padding`, `channels` and `strides` are those of `Cnn`, and `oversampling` is the selector's.
     """
 
     capturable = True

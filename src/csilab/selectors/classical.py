@@ -28,7 +28,11 @@ class PlainAntennas(Selector):
 
 
 class Strongest(Selector):
-    """The paper's rule: the rotation whose P strongest uplink ports hold the most power."""
+    """The paper's rule: take the P DFT ports that are strongest in the noisy uplink.
+
+    It tries each of the rotations that `oversampling` gives (see `DftBasis`), and keeps the one
+    whose P strongest ports hold the most power. A subclass changes the ranking through `scores`.
+    """
 
     capturable = True
 
@@ -61,7 +65,14 @@ class DownlinkOracle(Strongest):
 
 
 class Paired(Strongest):
-    """The paper's rule on the mean power of the two polarizations, with the same ports in both."""
+    """As `Strongest`, with the same beams and delays in both polarizations.
+
+    A path reaches both from one direction, so the mean of their two powers is a steadier guide.
+
+    >>> uplink = Uplink(torch.randn(1, 1, 32, 8, dtype=torch.complex64), noise_power=torch.zeros(1))
+    >>> Paired(System())(uplink, PortRequest(count=4)).ports.groups  # each port's polarization
+    tensor([[0, 0, 1, 1]])
+    """
 
     def scores(self, uplink: Uplink) -> GridPower:
         return self.basis.grid_power(uplink.channel, paired=True)
@@ -96,7 +107,7 @@ class Static(_MeanPower):
 
 
 class Wiener(_MeanPower):
-    """As `Paired`, with each power shrunk toward its training mean as the noise demands."""
+    """As `Paired`, but the noisier the uplink, the more it trusts each port's mean in training."""
 
     def scores(self, uplink: Uplink) -> GridPower:
         channel, noise_share = normalized(uplink)

@@ -30,20 +30,20 @@ def wiener_power(observed: Tensor, mean: Tensor, noise_share: Float[Tensor, " sa
 
 
 def _pools(scores: Tensor, request: PortRequest) -> tuple[Tensor, int]:
-    """The pools that ports are drawn from, in the place of polarizations, and each one's count."""
+    """The scores as pools, and the ports to take from each. Equal halves make two pools."""
     if request.equal_halves and scores.shape[1] == 2:
         return scores, request.count // 2
     return scores.flatten(1, 2)[:, None], request.count
 
 
 def _each_copy(basis: DftBasis, scores: GridPower, request: PortRequest) -> tuple[int, PortRequest]:
-    """How many polarizations one score stands for, and the request that each one fills."""
+    """How many polarizations share one score (2 if paired), and each one's part of `request`."""
     copies = basis.system.polarizations // scores.shape[1]
     return copies, request._replace(count=-(-request.count // copies))
 
 
 def best_rotation(basis: DftBasis, scores: GridPower, request: PortRequest) -> Rotation:
-    """The rotation whose best ports hold the most."""
+    """The rotation whose best ports have the largest sum of scores."""
     _, each = _each_copy(basis, scores, request)
     return best_candidate(*_pools(scores, each))
 

@@ -28,10 +28,10 @@ def matched_rows(channel: Channel) -> Vectors:
 
 
 class BeamCodebook(Codebook):
-    """2^`bits` unit-norm precoders, of which each subband reports argmax ‖H c_i‖².
+    """A table of 2^`bits` unit-norm precoders c, which are called beams.
 
-    This is eq. (2) of the clustering paper. A subclass registers the buffer `codewords`,
-    `[beam, antenna]`.
+    For each subband the UE reports the beam with the largest ‖Hc‖²: eq. (2) of the clustering
+    paper. A subclass registers the table as the buffer `codewords`, `[beam, antenna]`.
     """
 
     coherent = False

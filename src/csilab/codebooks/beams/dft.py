@@ -4,8 +4,6 @@ import itertools
 import math
 
 import torch
-from jaxtyping import Float
-from torch import Tensor
 
 from csilab.codebooks.beams.base import BeamCodebook
 from csilab.codebooks.beams.steering import axis_sizes, steering_vectors
@@ -41,11 +39,14 @@ def split_bits(system: System, bits: int) -> tuple[int, ...]:
 
 
 class Dft(BeamCodebook):
-    """The Kronecker product of a co-phase, a horizontal and a vertical grid.
+    """Beams on a uniform grid of directions, and of phases between the two polarizations.
 
     `grid="frequency"` spaces the beams evenly in spatial frequency, as the columns of an
     oversampled or decimated DFT. `grid="angle"` spaces them evenly over 180° of angle, as the
-    clustering paper describes. `split` holds each axis's bits.
+    clustering paper describes. The `bits` are shared among the three axes.
+
+    >>> Dft(System(), bits=6).split  # the bits for the phase, the horizontal and the vertical axis
+    (2, 4, 0)
     """
 
     def __init__(
@@ -60,12 +61,7 @@ class Dft(BeamCodebook):
         self.split = split_bits(system, self.bits)
         cophase, horizontal, vertical = (torch.fft.fftfreq(2**count) for count in self.split)
         if grid == "angle":
-            horizontal = _even_angles(horizontal, system.horizontal_spacing)
-            vertical = _even_angles(vertical, system.vertical_spacing)
+            horizontal = system.horizontal_spacing * torch.sin(math.pi * horizontal)
+            vertical = system.vertical_spacing * torch.sin(math.pi * vertical)
         codewords = steering_vectors(system, torch.cartesian_prod(cophase, horizontal, vertical))
         self.register_buffer("codewords", codewords, persistent=False)
-
-
-def _even_angles(steps: Float[Tensor, " beam"], spacing: float) -> Float[Tensor, " beam"]:
-    """The spatial frequencies of the angles π·`steps` from broadside."""
-    return spacing * torch.sin(math.pi * steps)

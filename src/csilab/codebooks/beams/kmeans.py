@@ -19,7 +19,13 @@ def kmeans(
     ports_per_index: int = 1,
     search: str = "coherent",
 ) -> Codebook:
-    """The K-means codebook that suits the link. A key of the other one is refused."""
+    """`KMeansBeams` if `num_ports` is None, or else a `ProductQuantizer`.
+
+    Those classes describe the arguments. One that only the other class reads is refused.
+
+    >>> kmeans(System(), bits=6).max_bits  # one index for each of 8 subbands
+    48
+    """
     if num_ports is None:
         check_search(search, num_ports)
         if ports_per_index != 1:

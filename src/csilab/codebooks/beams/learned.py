@@ -56,11 +56,13 @@ class Variant(NamedTuple):
 
 
 class KMeansBeams(BeamCodebook):
-    """Clusters each subband's channel into 2^`bits` groups and makes a beam of each.
+    """Clusters each subband's channel into 2^`bits` groups, and makes a beam of each group.
 
-    With both `distance` and `codeword` named, it is that variant alone. Where either is "auto",
-    validation chooses among the variants and DFT. Until it is fitted, it holds the DFT beams.
-    A second `fit` starts from the first one's beams: the paper's periodic update.
+    `distance` is "chordal" or "euclidean". With `codeword="centroid"` the beam is the group's
+    centroid, and with "steering" the steering vector nearest to it. Where either is "auto",
+    validation data chooses among those variants and DFT. `lloyd` takes `iterations` and
+    `tolerance`. Until it is fitted, the codebook holds the DFT beams. A second `fit` starts from
+    the first one's beams: the paper's periodic update.
     """
 
     fitted: Tensor

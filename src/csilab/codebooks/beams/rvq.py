@@ -17,7 +17,10 @@ def isotropic(shape: tuple[int, ...], seed: int) -> Tensor:
 
 
 class Rvq(BeamCodebook):
-    """N independent isotropic beams. Their expected gain is 1 − N·Beta(N, Nt / (Nt − 1))."""
+    """N = 2^`bits` independent random beams, uniform on the sphere and drawn from `seed`.
+
+    On Nt antennas their expected gain is 1 − N·Beta(N, Nt / (Nt − 1)).
+    """
 
     def __init__(
         self, system: System, num_ports: int | None = None, bits: int | None = None, seed: int = 0

@@ -22,11 +22,10 @@ def dft_ports(
     # The frame's frequency k is the basis's delay −k.
     order = -torch.arange(subbands, device=beams.device) % subbands
     by_delay = covariance.blocks().diagonal(dim1=3, dim2=4)[..., order].flatten(2)
-    real, imag = (
-        ((part @ by_delay).unflatten(2, (elements, subbands)) * part[..., None]).sum(2)
-        for part in (beams.real, beams.imag)
-    )
-    powers = (real + imag).unflatten(1, (-1, elements)).movedim(3, 1).contiguous()
+    # The power of beam b at a delay is bᴴRb, for that delay's real block R.
+    products = (beams @ by_delay.to(beams.dtype)).unflatten(2, (elements, subbands))
+    powers = (products * beams.conj()[..., None]).real.sum(2)
+    powers = powers.unflatten(1, (-1, elements)).movedim(3, 1).contiguous()
     values, vectors = covariance.polarization()
     shares = (values[..., None] * power(vectors)).sum(1)
     scores = powers[:, None] * shares[:, :, None, None, None]

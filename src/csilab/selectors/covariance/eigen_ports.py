@@ -13,29 +13,35 @@ from csilab.selectors.covariance.loading import alternating, spreading, water_fi
 from csilab.selectors.covariance.model import Covariance, Modes
 
 
-class ModeDirections:
-    """Eigenvectors as `Directions`, each kept as its two factors in the frame's own basis."""
+class ModePorts(BeamformedPorts):
+    """Ports on a covariance's eigenvectors, each of which stays the product of two factors.
 
-    def __init__(self, covariance: Covariance, modes: Modes) -> None:
-        self.frame, self.center = covariance.frame, covariance.center
-        self.between, self.within = modes.between, modes.within.to(torch.complex64)
+    `between` is the factor between polarizations. `directions` is the one within a polarization,
+    in the basis of the covariance's frame.
+    """
+
+    def __init__(
+        self, covariance: Covariance, modes: Modes, gains: Tensor, mixing: Tensor, shared: bool
+    ) -> None:
+        super().__init__(modes.within.to(mixing.dtype), gains, mixing, shared)
+        self.frame, self.center, self.between = covariance.frame, covariance.center, modes.between
 
     def along(self, channel: Channel) -> PortChannel:
         samples, ue_antennas, _, subbands = channel.shape
         beams = self.frame.beams(channel, self.center)
         # Each subband's share of the frame's coefficients.
         shares = (beams[..., None] * self.frame.delay.T[:, None]).flatten(3).flatten(1, 2)
-        within = shares @ self.within.mT
+        within = shares @ self.directions.mT
         within = within.view(samples, ue_antennas, -1, subbands, within.shape[-1])
         return (within * self.between.mH[:, None, :, None]).sum(2).mT
 
     def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
         rows = (weights[:, :, None] * self.between.mT[:, None]).flatten(1, 2)
-        channels = self.frame.inverse(rows @ self.within, self.center)
+        channels = self.frame.inverse(rows @ self.directions, self.center)
         return channels.reshape(*weights.shape[:2], -1, channels.shape[-1])
 
     def subband_power(self) -> Float[Tensor, "#sample port subband"]:
-        grid = self.within.unflatten(2, (self.frame.system.elements, -1))
+        grid = self.directions.unflatten(2, (self.frame.system.elements, -1))
         return power(grid @ self.frame.delay.conj()).sum(2)
 
 
@@ -63,12 +69,11 @@ def loaded_ports(
     shared: bool,
 ) -> Selection:
     """Ports on `modes`, and the prior that the modes make."""
-    directions = ModeDirections(covariance, modes)
-    ports = BeamformedPorts(directions, gains, mixing, shared)
+    ports = ModePorts(covariance, modes, gains, mixing, shared)
     gram = (mixing.conj() * (modes.values * gains.square())[:, None]) @ mixing.T
 
     def lift(weights: Tensor) -> Estimate:
-        return directions.combine((weights @ mixing) * (modes.values * gains)[:, None])
+        return ports.combine((weights @ mixing) * (modes.values * gains)[:, None])
 
     noise = coefficient_noise(ports, request, covariance.frame.system)
     return Selection(ports, Prior(gram, lift, covariance.beams, noise))

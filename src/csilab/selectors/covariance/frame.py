@@ -49,7 +49,7 @@ def lag_features(
 
 
 class RealFrame(nn.Module):
-    """The centered DFT of one polarization, with each sample's `Center` moved to beam zero."""
+    """Takes each polarization's channel to that basis, with its `Center` moved to beam zero."""
 
     space: Tensor
     delay: Tensor
@@ -112,7 +112,7 @@ class RealFrame(nn.Module):
     def periodogram(
         self, channel: Channel, center: Center | None = None
     ) -> Float[Tensor, "sample delay beam"]:
-        """The rows' mean power on the oversampled grid. At twice, that holds all of its lags."""
+        """The power at each oversampled delay and beam, as a mean over the rows."""
         delays = self._centered(channel, center) @ self.fine_delay.T
         return self.fine_powers(delays.mT)
 

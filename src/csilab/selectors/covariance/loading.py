@@ -33,7 +33,10 @@ def water_filling(
 
 
 def spreading(count: int, device: torch.device) -> Complex[Tensor, "port mode"]:
-    """A unitary matrix of constant modulus. Its chirp keeps a lone mode off the phase grid."""
+    """A unitary matrix that puts an equal share of each mode on every port.
+
+    Its phases are irregular: with a plain DFT, a lone mode would fall on the quantizer's grid.
+    """
     index = torch.arange(count, device=device, dtype=torch.float64)
     turns = index[:, None] * (index / count + index[:, None] * (math.sqrt(5) - 1) / 2)
     return (phasor(2 * math.pi * turns) / math.sqrt(count)).to(torch.complex64)
