@@ -12,10 +12,12 @@ from jaxtyping import Complex, Float
 from torch import Tensor, nn
 
 from csilab.codebooks.nr.standard import dft
-from csilab.phy.linalg import divide
+from csilab.phy.linalg import divide, energy, power
 
-Planes = Float[Tensor, "2 subband beam *batch"]
-"""Real and imaginary parts, with the batch last: sums over the short axes then run in SIMD."""
+Vectors = Complex[Tensor, "subband beam *batch"]
+"""The batch comes last, where it is long enough for a processor's vector instructions."""
+
+Scores = Float[Tensor, "*batch"]
 
 STEPS_PER_SUPPORT = 3
 HALVINGS = 7
@@ -23,37 +25,14 @@ OCTAVES = 12
 """The threshold on a coefficient's power is looked for this far below the strongest."""
 
 
-def to_planes(x: Complex[Tensor, "*batch subband beam"]) -> Planes:
-    return torch.view_as_real(x).movedim((-1, -3, -2), (0, 1, 2)).contiguous()
-
-
-def from_planes(x: Planes) -> Complex[Tensor, "*batch subband beam"]:
-    return torch.view_as_complex(x.movedim((0, 1, 2), (-1, -3, -2)).contiguous())
-
-
-def squared(x: Tensor) -> Tensor:
-    return x[0].square().addcmul_(x[1], x[1])
-
-
-def times_conjugate(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
-    """x·conj(y), on planes."""
-    product = torch.mul(x, y[0], out=out)
-    product[0].addcmul_(x[1], y[1])
-    product[1].addcmul_(x[0], y[1], value=-1)
-    return product
-
-
-def step(
-    targets: Planes, precoders: Planes, out: Planes | None = None
-) -> tuple[Planes, Float[Tensor, "*batch"]]:
+def step(targets: Vectors, precoders: Vectors) -> tuple[Vectors, Scores]:
     """Precoders nearer to the targets, and the SGCS of the given ones, summed over subbands."""
-    work = torch.mul(precoders, precoders, out=out)
-    norms = work.sum(2, keepdim=True).sum(0)
-    scales = divide(times_conjugate(targets, precoders, work).sum(2, keepdim=True), norms)
-    weights = squared(scales)
+    norms = energy(precoders, 1)
+    scales = divide((targets * precoders.conj()).sum(1, keepdim=True), norms)
+    weights = power(scales)
     # Between one step size for the band and one for each subband. Either alone converges slower.
     sizes = divide(weights.new_full((), 2), weights + weights.mean(0))
-    nearer = times_conjugate(targets, scales * sizes, work).addcmul_(precoders, 1 - weights * sizes)
+    nearer = torch.addcmul((1 - sizes * weights) * precoders, sizes * scales.conj(), targets)
     return nearer, (weights * norms).sum((0, 1))
 
 
@@ -65,33 +44,23 @@ class Alignment(nn.Module):
     def __init__(self, subbands: int, taps: int, limit: int) -> None:
         super().__init__()
         self.taps, self.limit = taps, limit
-        real, imag = torch.view_as_real(dft(subbands) / math.sqrt(subbands)).unbind(-1)
-        synthesis = torch.cat([torch.cat([real, -imag], 1), torch.cat([imag, real], 1)])
-        self.register_buffer("synthesis", synthesis, persistent=False)
+        self.register_buffer("synthesis", dft(subbands) / math.sqrt(subbands), persistent=False)
 
-    def spectrum(self, precoders: Planes, out: Planes | None = None) -> Planes:
+    def spectrum(self, precoders: Vectors) -> Vectors:
         """Subbands to taps."""
-        return _transform(self.synthesis.T, precoders, out)
+        return torch.tensordot(self.synthesis.mH, precoders, 1)
 
-    def precoders(self, spectrum: Planes, out: Planes | None = None) -> Planes:
+    def precoders(self, spectrum: Vectors) -> Vectors:
         """Taps to subbands."""
-        return _transform(self.synthesis, spectrum, out)
+        return torch.tensordot(self.synthesis, spectrum, 1)
 
-    def forward(
-        self, targets: Planes, starts: Planes, rounds: int
-    ) -> tuple[Planes, Float[Tensor, "*batch"]]:
-        """What `step` returns after some rounds, each of which picks the coefficients afresh.
-
-        It overwrites `starts`: fresh memory for each step would cost as much as the arithmetic.
-        """
-        precoders = starts.contiguous()
-        spare = torch.empty_like(precoders)
+    def forward(self, targets: Vectors, precoders: Vectors, rounds: int) -> tuple[Vectors, Scores]:
+        """What `step` returns after some rounds, each of which picks the coefficients afresh."""
         for turn in range(rounds * STEPS_PER_SUPPORT):
-            spectrum = self.spectrum(precoders, spare)
+            spectrum = self.spectrum(precoders)
             if turn % STEPS_PER_SUPPORT == 0:
-                support = self._support(squared(spectrum))
-            spare = self.precoders(spectrum.mul_(support), precoders)
-            precoders, score = step(targets, spare, spectrum)
+                support = self._support(power(spectrum)).to(spectrum.dtype)
+            precoders, score = step(targets, self.precoders(spectrum * support))
         return precoders, score
 
     def _support(self, powers: Tensor) -> Tensor:
@@ -108,8 +77,3 @@ class Alignment(nn.Module):
             count = torch.ge(powers, lower, out=above).sum((0, 1))
             threshold = torch.where(count <= self.limit, lower, threshold)
         return torch.ge(powers, threshold, out=above)
-
-
-def _transform(matrix: Tensor, x: Planes, out: Planes | None) -> Planes:
-    rows = None if out is None else out.view(len(matrix), -1)
-    return torch.mm(matrix, x.reshape(len(matrix), -1), out=rows).view(x.shape)

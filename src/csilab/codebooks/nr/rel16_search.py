@@ -6,17 +6,9 @@ import torch
 from jaxtyping import Complex, Int
 from torch import Tensor, nn
 
-from csilab.codebooks.nr.alignment import (
-    Alignment,
-    Planes,
-    from_planes,
-    squared,
-    step,
-    times_conjugate,
-    to_planes,
-)
+from csilab.codebooks.nr.alignment import Alignment, Vectors, step
 from csilab.codebooks.nr.coefficients import Coefficients, Powers, Strongest, quantize, select
-from csilab.phy.linalg import divide, power
+from csilab.phy.linalg import power
 
 # Tuned on simulated UMa channels, where a search seven times as long gains under 0.005 of SGCS.
 BASES, STARTS, FINALISTS = 4, 5, 4
@@ -84,13 +76,13 @@ class Rel16Search(nn.Module):
         kept = select(power(values), strongest, self.max_nonzero)
         for _ in range(POLISH_STEPS):
             sparse = torch.zeros_like(spectrum).scatter_(2, places, values * kept)
-            precoders = self.alignment.precoders(to_planes(sparse.transpose(0, 1)))
+            precoders = self.alignment.precoders(sparse.permute(2, 3, 1, 0))
             values = self._spectrum(step(targets, precoders)[0]).gather(2, places)
         sample = torch.arange(len(layers), device=layers.device)
         basis, beams = bases[sample, winner], beams[sample, winner]
         return Choice(basis, beams, first_tap, taps, strongest, quantize(values, strongest, kept))
 
-    def _candidates(self, layers: Tensor) -> tuple[Tensor, Tensor, Planes]:
+    def _candidates(self, layers: Tensor) -> tuple[Tensor, Tensor, Vectors]:
         """The bases whose best beams hold the most power, those beams, and the layers on them."""
         count, rank = layers.shape[:2]
         rows = layers.mT.reshape(count, -1, self.bases.shape[-1])
@@ -101,35 +93,33 @@ class Rel16Search(nn.Module):
         beams = beams.take_along_dim(bases[..., None], 1).sort().values
         targets = rows @ self.bases[bases[..., None], beams].flatten(1, 2).mH
         targets = targets.view(count, rank, self.subbands, 2, -1, self.num_beams)
-        return bases, beams, to_planes(targets.permute(4, 1, 0, 2, 3, 5).flatten(-2))
+        return bases, beams, targets.permute(2, 3, 5, 4, 1, 0).flatten(1, 2).contiguous()
 
-    def _race(self, targets: Planes) -> tuple[Tensor, Planes, Planes]:
+    def _race(self, targets: Vectors) -> tuple[Tensor, Vectors, Vectors]:
         """The best candidate's place, and its targets and precoders as `[..., layer, sample]`."""
         # The batch is [start, basis, layer, sample].
-        energy = _handicapped(squared(targets).sum(0), 0)
+        energy = _handicapped(power(targets).sum(0), 0)
         strongest = energy.topk(min(STARTS, len(energy)), 0).indices
-        references = _pick(targets, strongest, 2)[:, :, None]
-        references = divide(references, squared(references).sqrt())
-        starts = times_conjugate(targets[:, :, :, None], references)
-        precoders, scores = self.alignment(targets[:, :, :, None], starts, HEAT_ROUNDS)
+        starts = targets[:, :, None] * _pick(targets, strongest, 1)[:, None].sgn().conj()
+        precoders, scores = self.alignment(targets[:, :, None], starts, HEAT_ROUNDS)
 
         # Layers share the beams only, so each brings its own n-th best start to a candidate.
         scores, order = _handicapped(scores, 0).sort(0, descending=True)
         finalists = _handicapped(scores.sum(2, keepdim=True).flatten(0, 1), 0).topk(FINALISTS, 0)[1]
         basis = finalists % scores.shape[1]
         start = _pick(order.flatten(0, 1), finalists, 0)
-        targets = _pick(targets, basis, 3)
-        precoders = _pick(precoders.flatten(3, 4), start * scores.shape[1] + basis, 3)
+        targets = _pick(targets, basis, 2)
+        precoders = _pick(precoders.flatten(2, 3), start * scores.shape[1] + basis, 2)
         precoders, scores = self.alignment(targets, precoders, FINAL_ROUNDS)
 
         scores = _handicapped(scores, 0)
         winner = _pick(basis, scores.sum(1, keepdim=True).argmax(0, keepdim=True), 0)
         best = scores.masked_fill(basis != winner, -1).argmax(0, keepdim=True)
-        targets, precoders = (_pick(x, best, 3).squeeze(3) for x in (targets, precoders))
+        targets, precoders = (_pick(x, best, 2).squeeze(2) for x in (targets, precoders))
         return winner[0, 0], targets, precoders
 
-    def _spectrum(self, precoders: Planes) -> Complex[Tensor, "sample layer tap beam"]:
-        return from_planes(self.alignment.spectrum(precoders)).transpose(0, 1)
+    def _spectrum(self, precoders: Vectors) -> Complex[Tensor, "sample layer tap beam"]:
+        return self.alignment.spectrum(precoders).permute(3, 2, 0, 1)
 
     def _taps(self, powers: Powers) -> tuple[Tensor, Tensor, Tensor, Strongest]:
         """M_initial, the taps, and the strongest coefficient's tap and beam. Taps count from it.
