@@ -33,7 +33,7 @@ from csilab.reporting.settings import settings
 from csilab.reporting.terminal import show_result
 from csilab.runs import checkpoint
 from csilab.runs.jobs import Job
-from csilab.selectors.classical import Strongest
+from csilab.selectors.classical import Paired, Strongest
 
 BASELINE = "strongest+type2+none"
 
@@ -438,7 +438,21 @@ def test_the_built_in_codebooks_make_no_call_that_goes_uncounted(make_link, opti
 def test_the_built_in_selectors_make_no_call_that_goes_uncounted(make_link, every_selector):
     ending = "lmmse" if every_selector in ("covariance", "periodogram") else "residual"
     found = link_costs(make_link(System(2, 2, users=2), every_selector, "rel17", ending, 8))
-    assert {cost.uncounted for cost in found.values()} <= {"", "work in NumPy"}
+    assert [cost.uncounted for cost in found.values()] == [""] * 4
+
+
+def test_a_part_that_fails_or_is_not_fully_counted_gets_a_note(job, monkeypatch):
+    found, notes, forward = settings([job(0, 1.0)]), [], Paired.forward
+
+    def with_eigenvalues(*arguments):
+        torch.linalg.eig(torch.eye(2))
+        return forward(*arguments)
+
+    monkeypatch.setattr(Paired, "forward", with_eigenvalues)
+    assert parsed(costs(found, notes))[0]["uncounted"] == "linalg_eig"
+    monkeypatch.setattr(Paired, "forward", lambda *_: 1 / 0)
+    assert not costs(found, notes).rows
+    assert "leave out: linalg_eig" in notes[0] and "left out: division by zero" in notes[1]
 
 
 def test_an_autoencoders_costs_are_split_between_the_ue_and_the_base_station():

@@ -97,7 +97,7 @@ def costs(settings: list[Setting], notes: list[str]) -> Table:
         job, head = setting.jobs[0], [*setting.values.values(), setting.rows()[0].get("name")]
         try:
             found = link_costs(scored_link(job))
-        except InputError as error:
+        except Exception as error:  # A user's part may have changed since, and now fail in any way.
             notes.append(f"The costs of {job.folder} are left out: {error}")
             continue
         for step, (role, side) in STEPS.items():
