@@ -288,7 +288,7 @@ def test_a_figure_draws_a_users_baseline_and_names_those_that_it_leaves_out(job)
     figure = DRAWERS["fig5"]([job(n, 12.0, {"ports.count": n}, more=more) for n in (8, 16)])["fig5"]
     assert drawn(figure)["static+rel17+none (mine)"] == [[8, 6], [16, 6]]
     assert len(drawn(figure)) == 3
-    assert figure.legends[0].get_title().get_text().endswith("Only in the tables: perfect, static")
+    assert figure.legends[0].get_title().get_text().endswith("not drawn: perfect, static")
 
 
 def test_fig5_places_a_link_on_plain_antennas_at_the_ports_of_its_baselines(job):

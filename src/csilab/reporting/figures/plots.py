@@ -30,7 +30,7 @@ def finish(figure: Figure, settings: Sequence[Setting], hidden: Collection[str] 
     if words := {
         word for s in settings for row in s.jobs[0].rows[1:] for word in hides(hidden, row)
     }:
-        remarks.append(f"Only in the tables: {', '.join(sorted(words))}")
+        remarks.append(f"Baselines not drawn: {', '.join(sorted(words))}")
     return legend(figure, remarks)
 
 
