@@ -39,15 +39,15 @@ KERNELS = {
 NETWORK = "data.train_samples=10240 data.test_samples=640 reconstructor=none training.selector"
 COMMANDS = {
     "the CNN in float32": (
-        f"{NETWORK}.epochs=3 trainer.mixed_precision=false",
+        f"{NETWORK}.epochs=2 trainer.mixed_precision=false",
         ["convolution", "products"],
     ),
     "the covariance network": (
-        f"{NETWORK}.epochs=3 data.val_samples=640 selector=covariance",
+        f"{NETWORK}.epochs=2 data.val_samples=640 selector=covariance",
         ["factorization.solve_and_logdet"],
     ),
     "256 K-means beams": (
-        "selector=antennas codebook=kmeans codebook.bits=8 data.train_samples=20480",
+        "selector=antennas codebook=kmeans codebook.bits=8 data.train_samples=10240",
         ["nearest"],
     ),
 }

@@ -25,7 +25,8 @@ def as_real(x: Tensor) -> Tensor:
 
 
 def largest_gain_reference(vectors: Vectors, words: Words) -> Found:
-    return (vectors @ words.mH).abs().square().sum(1).max(1)
+    y = vectors @ words.mH
+    return (y.real**2 + y.imag**2).sum(1).max(1)
 
 
 def largest_gain(vectors: Vectors, words: Words) -> Found:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 def energy_reference(x: Tensor, dim: int) -> Tensor:
-    return x.abs().square().sum(dim, keepdim=True)
+    return (x.real**2 + x.imag**2).sum(dim, keepdim=True)
 
 
 def energy(x: Tensor, dim: int) -> Tensor:

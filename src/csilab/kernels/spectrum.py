@@ -42,8 +42,8 @@ class BeamPowers(nn.Module):
         self.register_buffer("interpolation", interpolation.float(), persistent=False)
 
     def forward_reference(self, x: Rows) -> Powers:
-        beams = torch.kron(*self.axes).flatten(0, -2).to(x)
-        return (x @ beams.mH).abs().square().mean(1)
+        y = x @ torch.kron(*self.axes).flatten(0, -2).to(x).mH
+        return (y.real**2 + y.imag**2).mean(1)
 
     def forward(self, x: Rows) -> Powers:
         parts = linear(torch.view_as_real(x.contiguous()).flatten(-2), self.probes).square_()
