@@ -4,6 +4,7 @@ from functools import partial
 
 import torch
 from common import DEVICES, Row, best_time, best_times, show
+from links import learned_covariance
 
 from csilab.channels.urban import UrbanMacro
 from csilab.cli import keep_freed_memory
@@ -14,7 +15,6 @@ from csilab.phy.air import Air
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
-from csilab.selectors.covariance.learned import LearnedCovariance
 
 USERS = {"cpu": 5_000, "cuda": 40_960}
 # About the batches that `csilab-evaluate` gives this link.
@@ -25,7 +25,7 @@ MATRICES = 256
 def link_run(system, users, batch_size, device, **keys):
     """From the noisy uplink to the estimate. No step's cost depends on the weights, so they are
     left untrained."""
-    selector = LearnedCovariance(system, **keys)
+    selector = learned_covariance(system, **keys)
     link = FeedbackLink(system, selector, Type2(system), Lmmse()).to(device)
     pair = UrbanMacro(system).sample(users, device=device)
     chunks = zip(*(each.split(batch_size) for each in pair), strict=True)

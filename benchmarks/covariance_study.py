@@ -16,12 +16,14 @@ from matplotlib.figure import Figure
 
 from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
+from csilab.codebooks.nr.rel16 import Rel16
 from csilab.codebooks.nr.rel17 import Rel17
 from csilab.codebooks.type2 import Type2
 from csilab.data.batches import CPU, Batches
+from csilab.data.memory import InMemory
+from csilab.evaluation.comparison import Method, best
 from csilab.evaluation.instant import PERFECT, score
-from csilab.experiment.baselines import best_rel16
-from csilab.experiment.build import build, recipe
+from csilab.experiment.build import build_part
 from csilab.experiment.config import option
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import paired_ratio
@@ -30,14 +32,13 @@ from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.runs import checkpoint
-from csilab.runs.api import InMemory
 from csilab.runs.jobs import Job
-from csilab.selectors.classical import Paired, Strongest
+from csilab.selectors.classical import Paired, PlainAntennas, Strongest
 
 ROOT = Path(__file__).resolve().parents[1]
 PARSER = argparse.ArgumentParser(description=__doc__)
 PARSER.add_argument("folder", type=Path)
-PARSER.add_argument("file", nargs="?", help="an .npz of channel pairs")
+PARSER.add_argument("file", nargs="?", help="an .npz of channel pairs of independent users")
 FOLDER, PATH = vars(PARSER.parse_args()).values()
 FRESH, SEED, ALPHA = 5_120, 2027, option("conditions", "hard")["regularization"]
 PAPER, WIDE = System(), System(horizontal=8, vertical=2, subbands=13)
@@ -71,8 +72,8 @@ def variant(count=32, codebook=None, lmmse=True, selector=None, **keys):
     """The headline network, or one of its fitted baselines, with other ports or another UE."""
     stored = checkpoint.read(FOLDER / "headline")
     values = option("selector", selector) if selector else stored.config["selector"]
-    part = build("selector", recipe(stored.config | {"selector": values | keys}, "selector"))
-    part.load_state_dict(stored.baselines[selector] if selector else stored.parts["selector"])
+    part = build_part(stored.config | {"selector": values | keys}, "selector")
+    part.load_state_dict((stored.baselines[selector] if selector else stored.parts)["selector"])
     codebook = codebook or Type2(PAPER, count)
     return FeedbackLink(PAPER, part, codebook, Lmmse() if lmmse else None, count)
 
@@ -88,7 +89,8 @@ def pairs(source):
 
 @cache
 def scored(link, source="fresh", snr=FIVE, conditions=IDEAL, row="link"):
-    samples, air = InMemory(pairs(source)), Air(link.system, snr, conditions)
+    air = Air(link.system, snr, conditions)
+    samples = InMemory(pairs(source), air)
     return score({"link": link}, Batches(samples, air, 0, Split.FILE, CPU), row == PERFECT)[row]
 
 
@@ -98,7 +100,11 @@ def baselines(system, search="coherent"):
     plain = FeedbackLink(system, Strongest(system), Type2(system))
     codebook = Type2(system) if search == "coherent" else Rel17(system, search=search)
     paired = FeedbackLink(system, Paired(system), codebook)
-    return plain, paired, next(best_rel16(plain, CPU, None)).link
+    offered = (Rel16(system, param_combination=number) for number in range(1, 9))
+    within = [each for each in offered if each.max_bits <= plain.codebook.max_bits]
+    links = [Method("rel16", FeedbackLink(system, PlainAntennas(), each)) for each in within]
+    validation = Air(system).sound(UrbanMacro(system).sample(250, 0, Split.VALIDATION))
+    return plain, paired, best(links, [validation]).link
 
 
 def compared(link, source="fresh", snr=FIVE, conditions=IDEAL):

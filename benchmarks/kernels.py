@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 from common import seconds, show
+from links import learned_covariance
 
 from csilab import cli
 from csilab.channels.urban import UrbanMacro
@@ -23,7 +24,6 @@ from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.runs.api import evaluate
 from csilab.selectors.classical import Strongest
-from csilab.selectors.covariance.learned import LearnedCovariance
 
 KERNELS = {
     "parallel": (parallel, "map_batches"),
@@ -103,7 +103,7 @@ def measure():
     cli.keep_freed_memory()
     system = System()
     type2 = FeedbackLink(system, Strongest(system), Type2(system))
-    covariance = FeedbackLink(system, LearnedCovariance(system), Type2(system), Lmmse())
+    covariance = FeedbackLink(system, learned_covariance(system), Type2(system), Lmmse())
     return [
         *evaluation(
             "Type II", type2, 10_000, ["parallel", "largest", "spectrum", "rows", "products"], 8

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from common import best_time, show
+from links import learned_covariance, periodogram
 
 from csilab.channels.base import Split
 from csilab.channels.cdl import ClusteredDelayLine
@@ -32,11 +33,10 @@ from csilab.reconstructors.lmmse import Lmmse
 from csilab.reconstructors.residual import Residual
 from csilab.selectors.classical import Paired, PlainAntennas, Strongest, Wiener
 from csilab.selectors.cnn import CnnSelector
-from csilab.selectors.covariance.closed_form import PeriodogramCovariance
-from csilab.selectors.covariance.learned import LearnedCovariance
+from csilab.storage import digest
 from csilab.training.fitting import complete
-from csilab.training.modules import CodebookStage, ReconstructorStage, SelectorStage
-from csilab.training.schedule import Hardware, Schedule
+from csilab.training.objectives import OWN
+from csilab.training.schedule import Hardware, Stage
 
 SYSTEMS = {
     "32 antennas × 8 subbands": System(),
@@ -56,14 +56,14 @@ LINKS = {
     "antennas+type1": lambda s: (PlainAntennas(), Type1(s)),
     "antennas+rel16": lambda s: (PlainAntennas(), Rel16(s)),
     "antennas+dft": lambda s: (PlainAntennas(), Dft(s, bits=8)),
-    "covariance+type2+lmmse": lambda s: (LearnedCovariance(s), Type2(s), Lmmse()),
-    "periodogram+type2+lmmse": lambda s: (PeriodogramCovariance(s), Type2(s), Lmmse()),
+    "covariance+type2+lmmse": lambda s: (learned_covariance(s), Type2(s), Lmmse()),
+    "periodogram+type2+lmmse": lambda s: (periodogram(s), Type2(s), Lmmse()),
 }
 STAGES = {
-    "cnn": (SelectorStage, "cnn+type2+residual", Schedule(2)),
-    "residual": (ReconstructorStage, "cnn+type2+residual", Schedule(2)),
-    "evcsinet": (CodebookStage, "paired+evcsinet", Schedule(2)),
-    "covariance": (SelectorStage, "covariance+type2+lmmse", Schedule(2, 128, optimizer="muon")),
+    "cnn": ("selector", "cnn+type2+residual", {}),
+    "residual": ("reconstructor", "cnn+type2+residual", {}),
+    "evcsinet": ("codebook", "paired+evcsinet", {}),
+    "covariance": ("selector", "covariance+type2+lmmse", {"batch_size": 128, "optimizer": "muon"}),
 }
 ELEMENTS = 2**21
 """Channel elements in a run. Networks and covariances take a quarter."""
@@ -75,7 +75,8 @@ def samples(system, name):
 
 
 def data(system, count, folder):
-    return ChannelData(UrbanMacro(system), Air(system), Sizes(count, 64, count), folder)
+    cache = folder / digest(repr(system))
+    return ChannelData(UrbanMacro(system), Air(system), Sizes(count, 64, count), cache)
 
 
 def simulating(name, system, folder):
@@ -91,13 +92,14 @@ def scoring(name, system, folder):
 
 def training(name, system, folder):
     """The steps of the second epoch."""
-    kind, link_name, schedule = STAGES[name]
+    role, link_name, schedule = STAGES[name]
     link, count = FeedbackLink(system, *LINKS[link_name](system)), samples(system, link_name)
-    count -= count % schedule.batch_size
-    stage = kind(link, schedule, Hardware(), 0)
+    stage, history = Stage(role, [role], OWN[role], epochs=2, **schedule), []
+    count -= count % stage.batch_size
+    splits, own = data(system, count, folder), folder / str(time.time_ns())
     with contextlib.redirect_stdout(io.StringIO()):
-        complete(stage, data(system, count, folder), folder / str(time.time_ns()), lambda *_: None)
-    return count / stage.history[-1]["seconds"]
+        complete(stage, link, splits, Hardware(), 0, own, history.append)
+    return count / history[-1]["seconds"]
 
 
 def cell(rate, *arguments):

@@ -27,13 +27,13 @@ def run_instrumented():
     from hydra._internal.config_loader_impl import ConfigLoaderImpl
 
     from csilab import cli
-    from csilab.runs.sweep import SweepKeeper
-    from csilab.training.stage import Stage
+    from csilab.commands.keeper import Keeper
+    from csilab.training.module import StageModule
 
     compose, step, end = (
         ConfigLoaderImpl.load_sweep_config,
-        Stage.training_step,
-        SweepKeeper.on_job_end,
+        StageModule.training_step,
+        Keeper.on_job_end,
     )
     jobs, current = [], {}
 
@@ -44,7 +44,7 @@ def run_instrumented():
 
     def stepping(stage, batch, batch_idx):
         current.setdefault("first_step_s", time.perf_counter() - current["start"])
-        fails = len(jobs) == FAILING and stage.name == "reconstructor"
+        fails = len(jobs) == FAILING and stage.stage.name == "reconstructor"
         if fails or "hydra.sweep.dir=full" in sys.argv:
             raise RuntimeError("the job that fails")
         step(stage, batch, batch_idx)
@@ -56,8 +56,8 @@ def run_instrumented():
         Path("jobs.json").write_text(json.dumps(jobs))
         end(*args, **kwargs)
 
-    ConfigLoaderImpl.load_sweep_config, Stage.training_step = composing, stepping
-    SweepKeeper.on_job_end = ending
+    ConfigLoaderImpl.load_sweep_config, StageModule.training_step = composing, stepping
+    Keeper.on_job_end = ending
     cli.train()
 
 

@@ -23,4 +23,4 @@ hydra:
     chdir: false
   callbacks:
     sweep:
-      _target_: csilab.commands.sweep.SweepKeeper
+      _target_: csilab.commands.keeper.Keeper

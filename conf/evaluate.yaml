@@ -11,6 +11,7 @@ defaults:
   - loss: focal
   - shortcut: weighted
   - training: quick
+  - baselines: standard
   - trainer: auto
   - logger: wandb
   - reconstructor: none
@@ -27,4 +28,5 @@ seed: 0  # of training alone; data.seed draws the channels and the noise of vali
 cache: ${oc.env:CSILAB_CACHE,.csilab-cache}  # the folder of simulated channels
 estimates: null  # an .npz file for the base station's estimates and the reports' sizes
 run: null  # a trained run's folder; its stored config is then the base
+name: null  # what tables and figures call the link; null: selector+codebook+reconstructor
 figures: null  # the paper figure that a sweep's report draws

@@ -16,8 +16,8 @@ TINY = ["data.train_samples=64", "data.val_samples=20", "data.test_samples=30"]
 NETWORKS = [
     *(f"{role}.channels=[4,8]" for role in ("selector", "reconstructor")),
     *(f"{role}.strides=[[2,1],[2,2]]" for role in ("selector", "reconstructor")),
-    *(f"training.{role}.epochs=1" for role in ("selector", "codebook", "reconstructor")),
-    *(f"training.{role}.batch_size=16" for role in ("selector", "codebook", "reconstructor")),
+    *(f"training.{role}.epochs=1" for role in ("selector", "reconstructor")),
+    *(f"training.{role}.batch_size=16" for role in ("selector", "reconstructor")),
 ]
 
 
@@ -74,7 +74,7 @@ def csilab(tmp_path_factory):
             patch.setenv("CSILAB_CACHE", str(cache))
             patch.delenv("HYDRA_FULL_ERROR", raising=False)
             if not pictures:
-                patch.setattr("csilab.commands.testing.run_figures", lambda *_: [])
+                patch.setattr("csilab.commands.job.run_figures", lambda *_: [])
             try:
                 with redirect_stdout(output), redirect_stderr(output):
                     getattr(cli, name)()

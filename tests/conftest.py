@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
-import yaml
 from hypothesis import settings
 
 from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
+from csilab.experiment.config import option as read_option
 from csilab.link import ROLES
 from csilab.phy.air import Air
 from csilab.phy.records import Pair
@@ -63,14 +63,7 @@ def options():
 
 @pytest.fixture(scope="session")
 def option():
-    """An option's values, over those of the options that its `defaults` list names."""
-
-    def read(group, name):
-        values = yaml.safe_load((CONF / group / f"{name}.yaml").read_text(encoding="utf-8"))
-        bases = [b for b in values.pop("defaults", []) if isinstance(b, str) and b != "_self_"]
-        return {key: value for base in bases for key, value in read(group, base).items()} | values
-
-    return read
+    return read_option
 
 
 @pytest.fixture(scope="session")
@@ -94,8 +87,7 @@ def make_link(option, uma):
     Shaking opens the paths that start at zero. `codebook_keys` and the like override values.
     """
     from csilab.experiment.build import build_link
-    from csilab.training.modules import CodebookStage, ReconstructorStage, SelectorStage
-    from csilab.training.schedule import Hardware, Schedule
+    from csilab.training.objectives import OWN
 
     @torch.no_grad()
     def make(system, selector, codebook="type2", reconstructor="none", count=32, **keys):
@@ -106,12 +98,11 @@ def make_link(option, uma):
         config["ports"]["count"] = count
         link = build_link(config | {"system": asdict(system), "seed": 0, "choices": choices})
         torch.manual_seed(0)
-        for kind in (SelectorStage, CodebookStage, ReconstructorStage):
-            stage = kind(link, Schedule(), Hardware(), 0)
-            if hasattr(stage.part, "fit"):
+        for role, part in link.parts.items():
+            if part.implements("fit"):
                 train = Air(system).sound(uma(system, 96, Split.TRAIN))
-                stage.fit([train], [Air(system).sound(uma(system, 16, Split.VALIDATION))])
-            for weight in stage.part.parameters():
+                OWN[role].fit(link, [train], [Air(system).sound(uma(system, 16, Split.VALIDATION))])
+            for weight in part.parameters():
                 weight += 0.3 * torch.randn_like(weight) / math.sqrt(math.prod(weight.shape[1:]))
         return link.eval().requires_grad_(False)
 

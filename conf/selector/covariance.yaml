@@ -4,7 +4,10 @@ defaults:
   - override /snr@_global_.snr: mixed
   - override /training@_global_.training: covariance
 
-_target_: csilab.selectors.covariance.learned.LearnedCovariance
+_target_: csilab.selectors.covariance.selector.TrainedCovarianceSelector
+# Each key below goes to whichever of these two has it.
+estimator: {_target_: csilab.selectors.covariance.learned.LearnedCovariance}
+designer: {_target_: csilab.selectors.covariance.designer.PortDesigner}
 beamforming: eigen  # or dft, for a base station that is limited to DFT ports
 loading: spread  # of eigen-ports: spread, diagonal or none
 ue: coherent  # the search that the ports are designed for: coherent or eigenvector

@@ -2,7 +2,10 @@
 defaults:
   - override /reconstructor@_global_.reconstructor: lmmse
 
-_target_: csilab.selectors.covariance.closed_form.StaticCovariance
+_target_: csilab.selectors.covariance.selector.CovarianceSelector
+# Each key below goes to whichever of these two has it.
+estimator: {_target_: csilab.selectors.covariance.closed_form.StaticCovariance}
+designer: {_target_: csilab.selectors.covariance.designer.PortDesigner}
 beamforming: eigen  # or dft, for a base station that is limited to DFT ports
 loading: spread  # of eigen-ports: spread, diagonal or none
 ue: coherent  # the search that the ports are designed for: coherent or eigenvector

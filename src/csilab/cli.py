@@ -1,13 +1,22 @@
-"""The commands' Hydra entry points. Torch is imported only once a job starts."""
+"""The commands' Hydra entry points, and the one place that sets process-wide state.
 
+Torch is imported only once a job starts.
+"""
+
+import codecs
 import ctypes
-import functools
 import gc
+import io
+import multiprocessing
 import re
+import shlex
 import signal
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import hydra
@@ -15,12 +24,20 @@ from hydra.errors import CompactHydraException
 from omegaconf import DictConfig
 
 from csilab.errors import InputError
+from csilab.experiment.config import register_points
+from csilab.experiment.typed import for_stored_run
+from csilab.storage import clear_partials
 
-VALUE_OVERRIDE = re.compile(r"(?!hydra\.)\w+\.[\w.]+=")
-BAD_PATHS = (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError)
+MODULES = {"train": "job", "evaluate": "job"}
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 MALLOC_OPTIONS = {M_TRIM_THRESHOLD: 2**28, M_TOP_PAD: 2**26, M_MMAP_THRESHOLD: 2**25}
 """The padding is the size of a thread's heap, which glibc would otherwise unmap when empty."""
+
+IN_ASCII = {"±": "+-", "÷": "/", "×": "x", "−": "-", "†": "*", "°": " deg", "α": "alpha"}
+
+
+class Stopped(BaseException):
+    """A signal asked the command to stop. Lightning would take a KeyboardInterrupt for its own."""
 
 
 def keep_freed_memory() -> None:
@@ -30,29 +47,71 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
-@functools.cache
-def _load(command: str) -> Any:
-    """Searching the libraries' million objects for garbage would take a third of the start-up."""
-    gc.disable()
-    try:
-        return import_module(f"csilab.commands.{command}")
-    finally:
-        gc.freeze()
-        gc.enable()
+def _in_ascii(error: Any) -> tuple[str, int]:
+    return IN_ASCII.get(error.object[error.start], "?"), error.start + 1
+
+
+def _prepare() -> None:
+    """Set up a process that runs jobs, whether the command's own or a launcher's."""
+    keep_freed_memory()
+    # Searching the libraries' million objects for garbage would take a third of the start-up.
+    gc.set_threshold(200_000)
+    codecs.register_error("csilab", _in_ascii)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="csilab")
 
 
 def _run(command: str, cfg: DictConfig) -> Any:
-    keep_freed_memory()
+    _prepare()
     try:
-        return _load(command).run(cfg)
-    except (InputError, *BAD_PATHS) as error:
-        message = f"error: {error}"
+        return import_module(f"csilab.commands.{MODULES.get(command, command)}").run(cfg)
     except Exception as error:
         # Hydra keeps a failed job's exception until the sweep ends, and its frames keep the data.
         traceback.clear_frames(error.__traceback__)
-        raise
-    # Hydra prints this class without a traceback, and goes on with the rest of a sweep.
-    raise CompactHydraException(message)
+        if isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
+            message = f"the job does not fit in memory, so make its sizes smaller: {error}"
+        elif isinstance(error, InputError | OSError):
+            message = str(error)
+        else:
+            raise
+        # Hydra prints this class without a traceback, and goes on with the rest of a sweep.
+        raise CompactHydraException(f"error: {message}") from error
+
+
+@contextmanager
+def _stoppable(command: str) -> Iterator[None]:
+    """On SIGINT or SIGTERM, unwind, say how to resume, and exit as shells expect."""
+    received: list[signal.Signals] = []
+
+    def stop(number: int, frame: Any) -> None:
+        received.append(signal.Signals(number))
+        raise Stopped
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if received:
+            print(f"\nStopped by {received[0].name}. To resume, run:", file=sys.stderr)
+            print(shlex.join([f"csilab-{command}", *_wind_up()]), file=sys.stderr)
+            sys.exit(128 + received[0])
+
+
+def _wind_up() -> list[str]:
+    """End the workers, remove what they were writing, and give the arguments that resume."""
+    for worker in multiprocessing.active_children():
+        worker.kill()
+        worker.join()
+    place: dict[str, Path] = getattr(sys.modules.get("csilab.commands.keeper"), "PLACE", {})
+    arguments = [each for each in sys.argv[1:] if each.partition("=")[0] not in place]
+    for key, folder in place.items():
+        for partial in list(folder.rglob(".*.partial*")):
+            clear_partials(partial.parent)
+        plain = re.fullmatch(r"[\w/.-]+", str(folder), re.ASCII)
+        arguments.append(f"{key}={folder}" if plain else f'{key}="{folder}"')
+    return sorted(arguments, key=lambda each: "=" in each and not each.startswith("-"))
 
 
 def _launch(command: str) -> None:
@@ -60,10 +119,10 @@ def _launch(command: str) -> None:
     def task(cfg: DictConfig) -> Any:
         return _run(command, cfg)
 
-    try:
+    with _stoppable(command):
+        _prepare()
+        register_points()
         task()
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
 
 
 def train() -> None:
@@ -73,9 +132,7 @@ def train() -> None:
 
 def evaluate() -> None:
     """Score a link."""
-    if any(argument.startswith("run=") for argument in sys.argv):
-        # A stored config may have keys that the defaults lack. The command checks them against it.
-        sys.argv[1:] = [f"++{a}" if VALUE_OVERRIDE.match(a) else a for a in sys.argv[1:]]
+    sys.argv[1:] = for_stored_run(sys.argv[1:])
     _launch("evaluate")
 
 

@@ -1,7 +1,8 @@
 """One feedback link: select, measure, encode, decode, reconstruct."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from csilab.codebooks.base import Codebook
 from csilab.errors import InputError, check_integer
@@ -25,7 +26,13 @@ def check_port_count(system: System, num_ports: int) -> None:
 class FeedbackLink(nn.Module):
     """The three parts and the air between them. `num_ports` is the paper's P.
 
-    It starts in evaluation mode, where no sample's result depends on its batch.
+    It starts in evaluation mode, where no sample's result depends on its batch. It refuses a part
+    that sends other ports, layers or bits than it declares.
+
+    Example:
+        system = System()
+        link = FeedbackLink(system, Paired(system), Type2(system, num_ports=16), num_ports=16)
+        estimate = link(Air(system).sound(UrbanMacro(system).sample(100))).estimate
     """
 
     def __init__(
@@ -41,6 +48,7 @@ class FeedbackLink(nn.Module):
         self.reconstructor = reconstructor or Reconstructor()
         self.num_ports = num_ports if selector.beamformed else system.antennas
         check_port_count(system, self.num_ports)
+        self._check_parts()
         selector.check_count(self.num_ports)
         if self.reconstructor.needs_prior and not selector.has_prior:
             raise InputError(
@@ -70,7 +78,13 @@ class FeedbackLink(nn.Module):
         return PortRequest(self.num_ports, codebook.equal_halves, codebook.relative_error, noise)
 
     def select(self, batch: Batch) -> Selection:
-        return self.selector(self._observation(batch), self.request(batch))
+        selection = self.selector(self._observation(batch), self.request(batch))
+        if selection.ports.count != self.num_ports:
+            raise InputError(
+                f"{type(self.selector).__name__} was asked for {self.num_ports} ports, and chose "
+                f"{selection.ports.count}"
+            )
+        return selection
 
     def measure(self, batch: Batch) -> Measurement:
         """What the UE sees."""
@@ -85,9 +99,38 @@ class FeedbackLink(nn.Module):
         """Run the link, on `selection` if its ports are already chosen. Parts train by `loss`."""
         selection = selection or self.select(batch)
         evidence, report, port_channel = self._feed_back(batch, selection)
+        self._check_report(report)
         estimate = self.reconstructor(evidence)
+        if (layers := estimate.shape[1]) != self.codebook.rank:
+            raise InputError(f"the codebook declares rank {self.codebook.rank}, and sent {layers}")
         estimate = estimate.expand(*estimate.shape[:3], self.system.subbands)
         return Outcome(selection, report, estimate, evidence.coherent, port_channel)
+
+    def _check_parts(self) -> None:
+        if self.codebook.num_ports not in (None, self.num_ports):
+            raise InputError(
+                f"{type(self.codebook).__name__} was built for {self.codebook.num_ports} ports, "
+                f"and the link has {self.num_ports}"
+            )
+        for role, part in self.parts.items():
+            for own in (getattr(module, "system", None) for module in part.modules()):
+                if isinstance(own, System) and own.geometry != self.system.geometry:
+                    raise InputError(
+                        f"the {role} was built for another array or band than the link"
+                    )
+
+    def _check_report(self, report: Report) -> None:
+        """A report with a size holds whole numbers only, and keeps to its codebook's `max_bits`."""
+        name, declared = type(self.codebook).__name__, self.codebook.max_bits
+        if report.bits is None and declared is None:
+            return
+        fields = [field for field in tree_leaves(report.fields) if isinstance(field, Tensor)]
+        if not isinstance(report.bits, Tensor) or report.bits.ndim != 1 or report.bits.min() < 0:
+            raise InputError(f"{name} must give the size of each sample's report, as a tensor")
+        if declared is not None and report.bits.max() > declared:
+            raise InputError(f"{name} declares {declared} bits, and sent {int(report.bits.max())}")
+        if any(f.is_complex() or (f.is_floating_point() and f.frac().any()) for f in fields):
+            raise InputError(f"{name} states a size in bits, but its report is not whole numbers")
 
     def _feed_back(
         self, batch: Batch, selection: Selection

@@ -1,8 +1,11 @@
 """What selectors, codebooks and reconstructors have in common."""
 
-from typing import NamedTuple
+import inspect
+from typing import ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
+
+from csilab.errors import InputError
 
 
 class Network(NamedTuple):
@@ -15,9 +18,13 @@ class Network(NamedTuple):
 class Part(nn.Module):
     """One swappable part of a link.
 
-    A part that learns defines `fit` (in closed form or by its own loop), `loss` (by gradient
-    descent), or both, and keeps what it learns in its `state_dict`.
+    A part that learns implements its family's two protocols, or one of them: `fit` learns in closed
+    form or by its own loop, and `loss` by gradient descent. It keeps what it learns in its
+    `state_dict`.
     """
+
+    protocols: ClassVar[dict[str, type]]
+    """The family's protocol for each of the two methods."""
 
     capturable: bool = False
     """Whether it never waits for the GPU, so that a training step can be a CUDA graph."""
@@ -25,9 +32,27 @@ class Part(nn.Module):
     free_keys: tuple[str, ...] = ()
     """Constructor arguments that play no role in what it learns, and may change afterwards."""
 
+    unread: dict[str, str] = {}  # noqa: RUF012
+    """Constructor arguments that the others have left with no effect, each with the reason."""
+
+    def implements(self, method: Literal["fit", "loss"]) -> bool:
+        """Whether its class has the method. One with another signature is refused."""
+        kind, protocol = type(self), self.protocols[method]
+        if not issubclass(kind, protocol):
+            return False
+        expected = list(inspect.signature(getattr(protocol, method)).parameters)[1:]
+        try:
+            inspect.signature(getattr(self, method)).bind(*expected)
+        except TypeError:
+            raise InputError(
+                f"{kind.__name__}.{method} must take (self, {', '.join(expected)}), "
+                f"as {protocol.__name__} does"
+            ) from None
+        return True
+
     @property
     def learns(self) -> bool:
-        return hasattr(self, "fit") or hasattr(self, "loss")
+        return any([self.implements("fit"), self.implements("loss")])
 
     def networks(self) -> dict[str, Network]:
         """The trained networks to export, by name."""

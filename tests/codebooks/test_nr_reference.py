@@ -45,8 +45,7 @@ def build(case):
         codebook = Rel16(system, None, case["param_combination"], rank, case["r"])
         record, given["i11"] = Rel16Fields, [given["q1"], given["q2"]]
     else:
-        window = {"window": case["window"]} if case["param_combination"] >= 5 else {}
-        codebook = Rel17(system, None, case["param_combination"], rank, **window)
+        codebook = Rel17(system, None, case["param_combination"], rank, window=case["window"])
         record = Rel17Fields
     fields = record(*(torch.tensor([given.get(name, 0)]) for name in record._fields))
     return codebook, codebook.report(fields)

@@ -310,7 +310,6 @@ def test_a_damaged_string_is_refused_or_is_another_valid_report(codebook, seed):
         (lambda: Rel17(system(), 4, 5, 3), "=5 is barred .*codebook.rank=3"),
         (lambda: Rel17(system(subbands=1), 32, 5), "system.subbands=1"),
         (lambda: Rel17(system(), search="best"), "codebook.search=best"),
-        (lambda: Rel17(system(), window=2), "codebook.window=2 has no effect"),
         (lambda: Rel16(band(16, 2), None, 7), "=7 is barred with codebook.r=2"),
         (lambda: Rel16(band(8, 1)), "resource_blocks_per_subband=1: .*Table 5.2.1.4-2"),
         (lambda: Rel16(band(8, 3)), "36 subbands of 2 blocks, 36 subbands of 4 blocks, 34 sub"),

@@ -13,6 +13,8 @@ from csilab.data.cache import CachedSamples
 from csilab.data.splits import CPU, ChannelData, Sizes
 from csilab.errors import InputError
 from csilab.evaluation.instant import score
+from csilab.experiment.config import updated
+from csilab.experiment.data import build_data
 from csilab.phy.air import Air, Snr
 from csilab.phy.system import System
 from csilab.training.loaders import Loaders, Shuffled
@@ -22,7 +24,7 @@ SOURCE = UrbanMacro(SYSTEM)
 
 
 def cached(folder, source=SOURCE, count=300, seed=0, split=Split.TRAIN):
-    return CachedSamples(source, count, seed, split, folder, CPU)
+    return CachedSamples(source, count, seed, split, folder / "identity", CPU)
 
 
 def marks(channel):
@@ -51,22 +53,22 @@ def test_the_cache_holds_the_simulators_samples(tmp_path):
         assert torch.equal(found, link[rows])
 
 
-def test_the_key_follows_the_channels_and_nothing_else(tmp_path):
-    def path(**keys):
-        return cached(tmp_path, **keys).path
+def test_the_key_follows_the_channels_and_nothing_else(option, tmp_path):
+    def path(split=Split.TEST, **changes):
+        groups = {"system": "paper", "channel": "uma", "data": "quick", "snr": "fixed"}
+        config = {group: option(group, name) for group, name in groups.items()}
+        config = updated(config | {"conditions": {}, "cache": str(tmp_path)}, changes)
+        return build_data(config, CPU).samples(split).path
 
-    different = [
-        path(),
-        path(count=301),
-        path(seed=1),
-        path(split=Split.TEST),
-        path(source=UrbanMacro(SYSTEM, reciprocity="full")),
-        path(source=UrbanMacro(System(2, 2, subbands=4, uplink_hz=3.3e9))),
-        path(source=UrbanMacro(System(4, 1, subbands=4))),
-        path(source=RayModel(SYSTEM)),
-    ]
+    changes = {"data.test_samples": 301, "data.seed": 1, "channel.reciprocity": "full"}
+    changes |= {
+        "system.uplink_hz": 3.3e9,
+        "system.vertical": 2,
+        "channel": option("channel", "umi"),
+    }
+    different = [path(), path(Split.VALIDATION), *(path(**{k: v}) for k, v in changes.items())]
     assert len(set(different)) == len(different)
-    assert path(source=UrbanMacro(System(2, 2, subbands=4, users=2, power_dbm=0))) == path()
+    assert path(**{"system.users": 2, "system.power_dbm": 0, "snr.db": 0}) == path()
 
 
 def test_an_interrupted_write_leaves_nothing_and_a_cut_file_is_made_again(tmp_path):
@@ -75,7 +77,7 @@ def test_an_interrupted_write_leaves_nothing_and_a_cut_file_is_made_again(tmp_pa
         cached(folder, Logged(tmp_path / "log", fails=True)).read(rows)
     assert not [file for file in folder.iterdir() if file.suffix != ".lock"]
     samples = cached(folder, Logged(tmp_path / "log"))
-    killed = folder / f".{samples.path.stem}.1.partial.npy"
+    killed = folder / f".{samples.path.stem}.0ther000-1.partial.npy"
     killed.write_bytes(b"left by a killed job")
     expected = samples.read(rows).downlink
     assert not killed.exists()
@@ -116,7 +118,7 @@ def test_splits_and_seeds_never_overlap(tmp_path):
     parts = [
         {mark for batch in data.batches(split) for mark in marks(batch.downlink)}
         for seed in (0, 1, 2)
-        for data in [ChannelData(SOURCE, Air(SYSTEM), Sizes(300, 30, 40, seed), tmp_path)]
+        for data in [ChannelData(SOURCE, Air(SYSTEM), Sizes(300, 30, 40, seed), tmp_path / "x")]
         for split in (Split.TRAIN, Split.VALIDATION, Split.TEST)
     ]
     assert [len(part) for part in parts] == [300, 30, 40] * 3
@@ -124,7 +126,7 @@ def test_splits_and_seeds_never_overlap(tmp_path):
 
 
 def test_noise_is_fresh_in_training_and_fixed_otherwise(tmp_path):
-    data = ChannelData(SOURCE, Air(SYSTEM, Snr(5, -20, -20)), Sizes(30, 30, 30), tmp_path)
+    data = ChannelData(SOURCE, Air(SYSTEM, Snr(5, -20, -20)), Sizes(30, 30, 30), tmp_path / "x")
     for loader, fixed, snr in (
         (Loaders(data, 256).train_dataloader, False, 0.01),
         (Loaders(data, 256).val_dataloader, True, 0.01),
@@ -149,7 +151,9 @@ def test_processes_share_out_each_epoch():
 
 def test_no_metric_depends_on_the_batch_size(tmp_path, monkeypatch, make_link):
     link = make_link(SYSTEM, "cnn", "type2", "residual", count=8)
-    data = ChannelData(SOURCE, Air(SYSTEM, Snr(csi_rs_db=0)), Sizes(test_samples=140), tmp_path)
+    data = ChannelData(
+        SOURCE, Air(SYSTEM, Snr(csi_rs_db=0)), Sizes(test_samples=140), tmp_path / "x"
+    )
     results = []
     for elements, batches in ((2**17, 1), (32 * 20, 8), (32 * 139, 2)):
         monkeypatch.setitem(data_module.CHUNK_ELEMENTS, "cpu", elements)

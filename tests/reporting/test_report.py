@@ -416,7 +416,10 @@ def test_an_evaluation_takes_no_costs_from_a_run_that_has_changed(job, tmp_path,
     static = {"selector": option("selector", "static"), "choices.selector": "static"}
     trained = job("trained", 1.0, static)
     link = build_link(trained.config)
-    checkpoint.save(trained.folder, trained.config, link, {}, torch.empty(0, 6))
+    checkpoint.save(
+        trained.folder,
+        checkpoint.Checkpoint(trained.config, checkpoint.states(link), {}, torch.empty(0, 6)),
+    )
     digest = checkpoint.read(trained.folder).digest()
     for name, run, weights, fault in [
         ("same", trained.folder, digest, None),

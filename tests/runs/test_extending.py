@@ -13,7 +13,7 @@ from csilab import cli
 from csilab.runs.jobs import Job
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-GUIDE = (DOCS / "extending.md").read_text(encoding="utf-8")
+GUIDE = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("extending.md", "python.md"))
 
 
 @pytest.mark.parametrize("name", ["shrunk.py", "conf/selector/shrunk.yaml", "api.py"])
@@ -26,8 +26,8 @@ def test_the_guides_command_sweeps_a_selector_from_outside(tmp_path, monkeypatch
     path, *command = shlex.split(re.search(r"```sh\n(.*)\n", GUIDE)[1])
     assert (path, command[0]) == ("PYTHONPATH=.", "csilab-train")
     small = ["data.train_samples=100", "data.val_samples=10", "data.test_samples=20", "logger=csv"]
-    monkeypatch.setattr("csilab.commands.testing.run_figures", lambda *_: [])
-    monkeypatch.setattr("csilab.commands.report.overview", lambda settings: {})
+    monkeypatch.setattr("csilab.commands.job.run_figures", lambda *_: [])
+    monkeypatch.setattr("csilab.reporting.report.overview", lambda settings: {})
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(sys, "argv", [*command, *small, "hydra.sweep.dir=sweep", "cache=cache"])
@@ -54,8 +54,9 @@ def test_a_broken_yaml_beside_the_users_parts_is_named(csilab, trained, tmp_path
     assert result.refused("draft.yaml is not valid YAML")
 
 
-def test_the_python_example_scores_a_link(capsys):
-    runpy.run_path(DOCS / "examples" / "api.py")
+@pytest.mark.parametrize("folder", ["docs/examples", "tests/fixtures/v1"])
+def test_the_python_example_of_each_release_scores_a_link(capsys, folder):
+    runpy.run_path(DOCS.parent / folder / "api.py")
     bits, sgcs = re.fullmatch(r"(\d+) bits, SGCS (\S+)\n", capsys.readouterr().out).groups()
     assert int(bits) == 6 + 7 * 32
     assert float(sgcs) == pytest.approx(0.858, abs=0.015)

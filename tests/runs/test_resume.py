@@ -38,14 +38,16 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and 
 
 def die_at(name, detail):
     """Kill this process in an epoch's second step, or when a file is half written."""
-    from csilab.training.stage import Stage
+    from csilab.training.module import StageModule
 
-    step, replace = Stage.training_step, Path.replace
+    step, replace = StageModule.training_step, Path.replace
 
     def training_step(stage, batch, batch_idx):
-        print(f"step {stage.name} {len(stage.history)}", flush=True)
+        print(f"step {stage.stage.name} {len(stage.history)}", flush=True)
         step(stage, batch, batch_idx)
-        if (stage.name, len(stage.history)) == (name, detail) and batch_idx == (name != "sum_rate"):
+        if (stage.stage.name, len(stage.history)) == (name, detail) and batch_idx == (
+            name != "sum_rate"
+        ):
             os.kill(os.getpid(), signal.SIGKILL)
 
     def half_written(partial, path):
@@ -55,7 +57,7 @@ def die_at(name, detail):
             os.kill(os.getpid(), signal.SIGKILL)
         return replace(partial, path)
 
-    Stage.training_step, Path.replace = training_step, half_written
+    StageModule.training_step, Path.replace = training_step, half_written
 
 
 def attempts():
@@ -63,7 +65,8 @@ def attempts():
     import torch._dynamo  # noqa: F401
     import wandb  # noqa: F401
 
-    import csilab.commands.train  # noqa: F401
+    import csilab.commands.job
+    import csilab.training.descent  # noqa: F401
 
     for moment, where in (MOMENTS | {"never": ("never", None)}).items():
         print(f"attempt {moment}", flush=True)

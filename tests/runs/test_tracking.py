@@ -14,7 +14,7 @@ from csilab import cli
 from csilab.runs.dashboard import workspace
 from csilab.runs.jobs import Job
 from csilab.runs.tracking import WandbTracker
-from csilab.training.modules import ReconstructorStage
+from csilab.training.module import StageModule
 
 TINY = [
     *("system.horizontal=2", "system.vertical=1", "system.subbands=4", "system.users=2"),
@@ -56,7 +56,7 @@ def history(folder):
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     """Two jobs. The first fails in its last epoch, and then the sweep is started again."""
-    root, loss = tmp_path_factory.mktemp("tracking"), ReconstructorStage.loss
+    root, loss = tmp_path_factory.mktemp("tracking"), StageModule._step
 
     def failing(stage, batch):
         if len(stage.history) == 2 and stage.link.reconstructor.refine.weight < 0.015:
@@ -67,11 +67,11 @@ def sweep(tmp_path_factory):
         patch.chdir(root)
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("WANDB_DATA_DIR", str(root / "data"))
-        patch.setattr("csilab.commands.sweep._report", lambda folder: None)
+        patch.setattr("csilab.commands.keeper._report", lambda folder: None)
         command = ["-m", "shortcut.w=0.01,0.02", "hydra.sweep.dir=weights", "cache=cache"]
         patch.setattr(sys, "argv", ["csilab", *command, *TINY, *SMALL_RECONSTRUCTOR, *EPOCHS])
         with patch.context() as fault, pytest.raises(SystemExit):
-            fault.setattr(ReconstructorStage, "loss", failing)
+            fault.setattr(StageModule, "_step", failing)
             cli.train()
         failed = list(records(root / "weights/0"))
         cli.train()

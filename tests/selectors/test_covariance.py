@@ -22,6 +22,7 @@ from csilab.phy.system import System
 from csilab.reconstructors.base import Evidence
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.selectors.covariance.closed_form import PeriodogramCovariance
+from csilab.selectors.covariance.designer import PortDesigner
 from csilab.selectors.covariance.dft_ports import dft_ports
 from csilab.selectors.covariance.eigen_ports import eigen_ports
 from csilab.selectors.covariance.frame import RealFrame, lag_features
@@ -29,11 +30,16 @@ from csilab.selectors.covariance.learned import LearnedCovariance
 from csilab.selectors.covariance.likelihood import gaussian_loss, solve
 from csilab.selectors.covariance.loading import spreading, water_filling
 from csilab.selectors.covariance.model import Covariance, stokes
+from csilab.selectors.covariance.selector import CovarianceSelector, TrainedCovarianceSelector
 from csilab.training.muon import Muon, orthogonalized
 
 SMALL = System(horizontal=3, vertical=2, subbands=5, users=2)
 PAPER = System()
 FLOOR = 1e-3
+
+
+def periodogram(**design):
+    return CovarianceSelector(PeriodogramCovariance(PAPER), PortDesigner(PAPER, **design))
 
 
 def paths(system, count=4):
@@ -172,7 +178,7 @@ def score(uma):
     train, batch = Air(PAPER).sound(uma(PAPER, 256, Split.TRAIN)), Air(PAPER).sound(uma(PAPER, 200))
 
     def mean_sgcs(codebook, **keys):
-        selector = PeriodogramCovariance(PAPER, **keys)
+        selector = periodogram(**keys)
         selector.fit([train])
         estimate = FeedbackLink(PAPER, selector, codebook, Lmmse())(batch).estimate
         return float(sgcs(batch.downlink, estimate).mean())
@@ -195,7 +201,10 @@ def test_the_reference_port_rescues_the_eigenvector_ue(score):
 
 def test_the_network_learns_and_is_not_told_the_noise_level():
     torch.manual_seed(0)
-    selector, request = LearnedCovariance(SMALL, width=32, depth=1), PortRequest(8)
+    selector, request = (
+        TrainedCovarianceSelector(LearnedCovariance(SMALL, width=32, depth=1), PortDesigner(SMALL)),
+        PortRequest(8),
+    )
     train, held_out = (UrbanMacro(SMALL).sample(128, 0, s) for s in (Split.TRAIN, Split.TEST))
     before = selector.loss(Air(SMALL).sound(held_out), request)
     optimizer = torch.optim.Adam(selector.parameters(), 5e-3)
@@ -216,13 +225,13 @@ def test_the_center_is_a_lone_path_between_beams():
 
 
 def test_estimates_stay_finite_under_any_pilot_noise(uma):
-    link = FeedbackLink(PAPER, PeriodogramCovariance(PAPER), Type2(PAPER), Lmmse())
+    link = FeedbackLink(PAPER, periodogram(), Type2(PAPER), Lmmse())
     assert link(Air(PAPER, Snr(csi_rs_db=-100)).sound(uma(PAPER, 100))).estimate.isfinite().all()
 
 
 def test_too_few_ports_for_a_reference_are_refused_at_once():
     with pytest.raises(InputError, match=r"ports.count=2"):
-        FeedbackLink(PAPER, PeriodogramCovariance(PAPER, ue="eigenvector"), Type2(PAPER), None, 2)
+        FeedbackLink(PAPER, periodogram(ue="eigenvector"), Type2(PAPER), None, 2)
 
 
 def test_a_system_past_the_limit_is_refused():

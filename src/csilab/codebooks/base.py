@@ -1,19 +1,39 @@
 """The interface of a codebook."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar, Protocol, runtime_checkable
+
+from torch import Tensor
 
 from csilab.part import Part
-from csilab.phy.records import Feedback, Groups, Measurement, Report
+from csilab.phy.records import Feedback, FitLog, Groups, Measurement, Report
+
+
+@runtime_checkable
+class CodebookFit(Protocol):
+    def fit(self, train: Iterable[Measurement], validation: Iterable[Measurement]) -> FitLog | None:
+        """Learn from what UEs measured. Each collection can be iterated more than once."""
+
+
+@runtime_checkable
+class CodebookLoss(Protocol):
+    def loss(self, measurement: Measurement) -> Tensor:
+        """The number that training lowers."""
 
 
 class Codebook(Part, ABC):
     """The UE's encoder and the base station's decoder.
 
     A constructor may ask for `system` and `num_ports`. `num_ports` is the number of beamformed
-    ports, or None behind plain antennas. A codebook that learns defines
-    `fit(train, validation) -> FitLog`, on two re-iterable collections of `Measurement`, or
-    `loss(measurement)`.
+    ports, or None behind plain antennas. A codebook that learns implements `CodebookFit`,
+    `CodebookLoss` or both.
     """
+
+    protocols: ClassVar = {"fit": CodebookFit, "loss": CodebookLoss}
+
+    num_ports: int | None = None
+    """The number of ports that it was built for, if it says. The link checks it."""
 
     rank: int = 1
     """Layers in a report."""
@@ -28,7 +48,7 @@ class Codebook(Part, ABC):
     """Squared error over a coefficient's power, if every port is quantized, each on its own."""
 
     max_bits: int | None = None
-    """The largest report that `encode` makes."""
+    """The largest report that `encode` makes, if it says. The link checks it."""
 
     @abstractmethod
     def encode(self, measurement: Measurement) -> Report:

@@ -7,10 +7,11 @@ from omegaconf import DictConfig
 
 from csilab.console import say
 from csilab.errors import InputError
-from csilab.experiment.config import resolved
+from csilab.experiment.typed import resolved
 from csilab.runs import checkpoint
 from csilab.runs.export import networks_of, tables_of, write_onnx, write_tables
 from csilab.runs.folder import claim, tidy
+from csilab.storage import file_digest
 
 
 @tidy()
@@ -24,6 +25,7 @@ def run(cfg: DictConfig) -> None:
         raise InputError(f"run={config['run']} has no network and no table to export")
     if networks and not (find_spec("onnx") and find_spec("onnxscript")):
         raise InputError("networks need the onnx extra: pip install onnx onnxscript")
+    config["contents"] = {"run": file_digest(checkpoint.locate(config["run"]))[:20]}
     with claim(config) as folder:
         for name, network in networks.items():
             write_onnx(folder / f"{name}.onnx", network)

@@ -3,11 +3,13 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.data import DataLoader
 
 from csilab.channels.base import Samples, Split
 from csilab.console import counted
@@ -16,7 +18,7 @@ from csilab.link import FeedbackLink
 from csilab.phy.air import Air, Batch
 from csilab.phy.drops import dealt
 from csilab.phy.linalg import energy, phasor
-from csilab.phy.noise import FixedNoise
+from csilab.phy.noise import FixedNoise, FreshNoise
 from csilab.phy.records import Pair
 
 T = TypeVar("T")
@@ -68,11 +70,11 @@ class Batches:
         """
         mixed, system = copy.copy(self), self.air.system
         if system.users > 1:
-            chirp = phasor(torch.arange(system.antennas, device=self.device) ** 2 % 997.0)
+            chirp = phasor(torch.arange(system.antennas) ** 2 % 997.0)
             shares = np.empty(len(self.order), np.float32)
             for rows in self.rows():
-                downlink = self.samples.read(rows).downlink.to(self.device)
-                along = energy((downlink.mT @ chirp).flatten(1), 1)
+                downlink = self.samples.read(rows).downlink
+                along = energy((downlink.mT @ chirp.to(downlink.device)).flatten(1), 1)
                 shares[rows] = (along / energy(downlink.flatten(1), 1))[:, 0].numpy(force=True)
             mixed.order = np.random.default_rng(self.noise.seed).permutation(shares.argsort())
         return mixed
@@ -92,15 +94,25 @@ class Batches:
 
     def pairs(self) -> Iterator[Pair]:
         """The clean channels of each batch, on the device."""
-        for rows in self.rows():
-            links = (link for link in self.samples.read(rows) if link is not None)
-            yield Pair(*(link.to(self.device) for link in links))
+        return map(self.read, self.rows())
 
     def map(self, function: Callable[[Batch], T], description: str = "") -> Iterator[T]:
         """`function` of each batch, in order, with no gradients and under a progress bar."""
         read = zip(self.rows(), counted(self.pairs(), len(self.order), description), strict=True)
         return map_batches(lambda each: function(self._sounded(*each)), read, self.device)
 
-    def _sounded(self, rows: Rows, pair: Pair) -> Batch:
+    def loader(self, batch_size: int, fresh: bool) -> DataLoader[Any]:
+        """These samples as PyTorch's loader. `fresh` gives each epoch a new order and new noise."""
+        rows: Any = self.order
+        return DataLoader(rows, batch_size, fresh, collate_fn=partial(self._collated, fresh))
+
+    def read(self, rows: Rows) -> Pair:
+        return Pair(*(link.to(self.device) for link in self.samples.read(rows) if link is not None))
+
+    def _collated(self, fresh: bool, listed: list[int]) -> Batch:
+        return self._sounded(rows := np.array(listed), self.read(rows), fresh)
+
+    def _sounded(self, rows: Rows, pair: Pair, fresh: bool = False) -> Batch:
+        noise = FreshNoise() if fresh else self.noise._replace(rows=rows)
         drops = dealt(torch.arange(len(rows), device=self.device), self.air.system.users)
-        return self.air.sound(pair, self.noise._replace(rows=rows), self.training, drops)
+        return self.air.sound(pair, noise, self.training, drops)

@@ -1,7 +1,9 @@
-"""Simulated channels on disk, keyed by all that determines them."""
+"""Simulated channels on disk, under the identity of all that determines them."""
 
+import functools
 import io
 import math
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +12,28 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from csilab.channels.base import Simulator, Split
-from csilab.console import counted
+from csilab.console import counted, say
 from csilab.phy.records import Pair
 from csilab.storage import atomic, digest, require_disk
 
-LAYOUT_VERSION = 1
+CHECKSUM_BYTES = 4
+
+
+@functools.cache
+def _intact(path: Path, size: int, changed_ns: int) -> bool:
+    """Whether the file ends in the CRC-32 of the rest. Each state of a file is read once."""
+    checksum, left = 0, size - CHECKSUM_BYTES
+    with path.open("rb") as file:
+        while left > 0 and (chunk := file.read(min(left, 2**20))):
+            checksum, left = zlib.crc32(chunk, checksum), left - len(chunk)
+        return left == 0 and size > CHECKSUM_BYTES and file.read() == checksum.to_bytes(4)
 
 
 class CachedSamples:
     """One split of a simulator, generated on first use into `[sample, link, ...]` in a .npy file.
 
-    The file appears whole or not at all, and parallel jobs wait for the one that writes it.
+    `stem` is the cache's folder joined with the simulator's identity. The file appears whole or
+    not at all, parallel jobs wait for the one that writes it, and a damaged one is made again.
     """
 
     def __init__(
@@ -29,22 +42,17 @@ class CachedSamples:
         num_samples: int,
         seed: int,
         split: Split,
-        folder: Path,
+        stem: Path,
         device: torch.device,
     ) -> None:
         self.source, self.seed, self.split, self.device = source, seed, split, device
         self.shape = (num_samples, 1 + source.has_uplink, *source.system.sample_shape)
-        stream = [source.identity(), source.block_size, seed, int(split)]
-        key = digest([LAYOUT_VERSION, self.shape, *stream])
-        self.path = folder / f"{key}.npy"
-        header, fields = io.BytesIO(), {"descr": "<c8", "fortran_order": False, "shape": self.shape}
-        np.lib.format.write_array_header_1_0(header, fields)
-        self.header = header.getvalue()
-        self.size = len(self.header) + 8 * math.prod(self.shape)
-        if not self._whole():
-            what = f"caching {num_samples:,} {split.name.lower()} samples"
-            require_disk(self.path, self.size, what)
-            folder.mkdir(parents=True, exist_ok=True)
+        self.path = stem.with_name(f"{digest([stem.name, self.shape, seed, int(split)])}.npy")
+        self.what = f"{num_samples:,} {split.name.lower()} samples"
+        self.read_before = False
+        if not self.path.exists():
+            require_disk(self.path, 8 * math.prod(self.shape), f"caching {self.what}")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -52,26 +60,37 @@ class CachedSamples:
     def read(self, rows: NDArray[np.int64]) -> Pair:
         if not self._whole():
             self._generate()
+        elif not self.read_before:
+            say(f"Reusing {self.what} from {self.path}")
+        self.read_before = True
         # A map of its own for each read, so that the pages read do not stay resident.
         links = torch.from_numpy(np.load(self.path, mmap_mode="r")[rows])
         return Pair(*(link.contiguous() for link in links.unbind(1)))
 
     def _whole(self) -> bool:
-        """A copy of the folder that was cut short leaves a file with less than its samples."""
-        return self.path.exists() and self.path.stat().st_size == self.size
+        if not self.path.exists():
+            return False
+        state = self.path.stat()
+        return _intact(self.path, state.st_size, state.st_ctime_ns)
 
     def _generate(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_suffix(".lock")):
             if self._whole():
                 return
-            for left_by_a_killed_job in self.path.parent.glob(f".{self.path.stem}.*"):
-                left_by_a_killed_job.unlink()
+            if self.path.exists():
+                say(f"{self.path} is damaged, so its {self.what} are simulated again")
+            header = io.BytesIO()
+            fields = {"descr": "<c8", "fortran_order": False, "shape": self.shape}
+            np.lib.format.write_array_header_1_0(header, fields)
             blocks = self.source.generate(
                 len(self), self.seed, self.split, self.device, side_by_side=True
             )
             with atomic(self.path) as partial, partial.open("wb") as file:
-                file.write(self.header)
+                file.write(header.getvalue())
+                checksum = zlib.crc32(header.getvalue())
                 for pair in counted(blocks, len(self), f"Simulating {self.split.name.lower()}"):
-                    links = [link for link in pair if link is not None]
-                    file.write(torch.stack(links, 1).cpu().numpy().data)
+                    values = torch.stack([x for x in pair if x is not None], 1).cpu().numpy().data
+                    file.write(values)
+                    checksum = zlib.crc32(values, checksum)
+                file.write(checksum.to_bytes(CHECKSUM_BYTES))

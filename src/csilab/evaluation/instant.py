@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from csilab.data.batches import Batches
+from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import Samples, Scorer
 from csilab.phy.air import Batch
@@ -25,7 +26,7 @@ def _scores(
     scorer = Scorer(batch, next(iter(links.values())).codebook.rank)
     selections: dict[tuple[Any, ...], Selection] = {}
     for name, link in links.items():
-        key = (link.selector, link.codebook)
+        key = (link.selector, link.codebook, link.num_ports)
         outcome = link(batch, selections.get(key))
         selections[key] = outcome.selection
         yield name, scorer(outcome)
@@ -44,11 +45,13 @@ def score(
     filled: dict[tuple[str, str], int] = defaultdict(int)
     for scored in batches.map(lambda batch: list(_scores(links, batch, perfect)), "Scoring"):
         for name, scores in scored:
-            for metric, values in scores.items():
+            for metric, tensor in scores.items():
                 if metric not in stores[name]:
                     stores[name][metric] = np.empty(len(batches.samples), np.float32)
+                if not np.isfinite(values := tensor.cpu().numpy()).all():
+                    raise InputError(f"the {metric} of {name} is not finite: check its parts")
                 start = filled[name, metric]
-                stores[name][metric][start : start + len(values)] = values.cpu().numpy()
+                stores[name][metric][start : start + len(values)] = values
                 filled[name, metric] += len(values)
     places = batches.order.argsort()
     return {

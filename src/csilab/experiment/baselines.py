@@ -1,176 +1,177 @@
-"""The methods that stand beside the configured link in every table."""
+"""The `baselines` group: the methods that stand beside the configured link in every table."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import torch
+from omegaconf import OmegaConf
 
-from csilab.channels.base import Split
-from csilab.channels.urban import UrbanMacro
-from csilab.codebooks.base import Codebook
-from csilab.codebooks.beams.base import BeamCodebook
-from csilab.codebooks.nr.rel16 import Rel16
-from csilab.codebooks.type2 import Type2, payload_bits
-from csilab.data.splits import ChannelData
-from csilab.errors import InputError
-from csilab.experiment.build import build, method_name, recipe
-from csilab.experiment.config import Config, option
-from csilab.link import FeedbackLink
-from csilab.metrics.accuracy import sgcs
-from csilab.phy.air import Air, Batch
-from csilab.phy.linalg import subband_layers
-from csilab.phy.system import System
-from csilab.reconstructors.lmmse import Lmmse
-from csilab.runs.checkpoint import State, state_of
-from csilab.runs.stored import weights_key
-from csilab.selectors.base import Selector
-from csilab.selectors.classical import PlainAntennas
+from csilab.errors import InputError, check_choice
+from csilab.evaluation.comparison import Method
+from csilab.experiment.build import build_link, method_name, reads
+from csilab.experiment.config import Config, flattened, option, under, updated
+from csilab.experiment.constructors import construct
+from csilab.link import ROLES, FeedbackLink
 
-PORT_SELECTORS = ("strongest", "paired", "static", "wiener", "oracle", "oracle_downlink")
-PRIOR_SELECTORS = ("periodogram", "static_eigen")
-BEAM_CODEBOOKS = ("dft", "rvq", "grassmannian")
-FIT_SAMPLES = 10_240
-CHOICE_SAMPLES = 250
+LINK = "link"
+NO_UPLINK = "these channels have no uplink"
 
 
-class Method(NamedTuple):
-    """One row of the table. `note` says which variant it is."""
+@dataclass(frozen=True)
+class Entry:
+    """One entry of the group. conf/baselines/standard.yaml explains each key."""
 
-    name: str
-    link: FeedbackLink
-    note: str = ""
-
-
-def _with(config: Config, role: str, name: str, **values: object) -> Config:
-    return config | {role: option(role, name) | values, "choices": config["choices"] | {role: name}}
-
-
-def _selectors(config: Config, link: FeedbackLink, has_uplink: bool) -> dict[str, Selector]:
-    if not link.selector.beamformed and not has_uplink:
-        return {}
-    selectors, own = {}, config["selector"]
-    for name in PORT_SELECTORS + (PRIOR_SELECTORS if link.selector.has_prior else ()):
-        # A covariance baseline meets the same UE, and has the same kind of ports, as the link.
-        alike = ("ue", "beamforming") if name in PRIOR_SELECTORS else ()
-        named = _with(config, "selector", name, **{k: v for k, v in own.items() if k in alike})
-        with suppress(InputError):
-            selector = build("selector", recipe(named, "selector"))
-            if has_uplink or selector.observes in ("nothing", "downlink"):
-                selectors[name] = selector
-    return selectors
+    selector: str = LINK
+    codebook: str | None = None
+    reconstructor: str = "none"
+    run: str | None = None
+    name: str | None = None
+    set: Config = field(default_factory=dict)
+    like: tuple[str, ...] = ("codebook.rank",)
+    best_of: Config = field(default_factory=dict)
+    within_payload: bool = False
+    beside: str | None = None
+    follows: str | None = None
 
 
-def fit_baselines(config: Config, link: FeedbackLink, data: ChannelData) -> dict[str, State]:
-    """The weights of the baseline selectors that learn, from the first training samples."""
-    selectors = _selectors(config, link, data.source.has_uplink)
-    learners = {name: selector for name, selector in selectors.items() if selector.learns}
-    batches = data.batches(Split.TRAIN, FIT_SAMPLES)
-    for selector in learners.values():
-        selector.to(data.device).fit(batches)  # type: ignore[operator]
-    return {name: state_of(selector) for name, selector in learners.items()}
+class Candidate(NamedTuple):
+    """One setting of a baseline, with the config that builds it."""
+
+    config: Config
+    method: Method
 
 
-def still_fitting(fitted: dict[str, State], old: Config, new: Config) -> dict[str, State]:
-    """The fitted baselines whose weights still hold under a changed config."""
+class Baseline(NamedTuple):
+    """A baseline that applies. `own` names the parts that it does not share with the link."""
 
-    def key(config: Config, name: str) -> Config:
-        return weights_key(_with(config, "selector", name), "selector")
+    candidates: list[Candidate]
+    own: list[str]
+    within_payload: bool
 
-    names = [name for name in (*PORT_SELECTORS, *PRIOR_SELECTORS) if name in fitted]
-    return {name: fitted[name] for name in names if key(old, name) == key(new, name)}
+    def learners(self) -> list[str]:
+        """Its own parts that must be fitted."""
+        parts = self.candidates[0].method.link.parts
+        return [role for role in self.own if parts[role].learns]
 
-
-def methods(
-    config: Config,
-    link: FeedbackLink,
-    data: ChannelData,
-    fitted: dict[str, State],
-    validation: Callable[[int], Iterable[Batch]] | None,
-) -> list[Method]:
-    """The link, and then each baseline that applies. `validation` gives samples never scored."""
-    found = {method_name(config): Method(method_name(config), link)}
-    system, choices = link.system, config["choices"]
-    candidates = []
-    if choices["reconstructor"] != "none":
-        plain = FeedbackLink(system, link.selector, link.codebook, None, link.num_ports)
-        candidates.append(Method(f"{choices['selector']}+{choices['codebook']}+none", plain))
-    candidates += _port_methods(config, link, data.source.has_uplink, fitted)
-    candidates += _beam_methods(config, link)
-    if not (isinstance(link.codebook, Rel16) or link.system.polarizations == 1):
-        candidates += best_rel16(link, data.device, validation)
-    for method in candidates:
-        found.setdefault(method.name, method)
-    for method in found.values():
-        method.link.to(data.device)
-    return list(found.values())
+    def reads(self) -> set[str]:
+        """The keys outside the parts' groups that it is built from."""
+        config, link = self.candidates[0].config, self.candidates[0].method.link
+        ports = {"ports.count"} if link.selector.beamformed else set()
+        return ports | {key for role in self.own for key in reads(config, role)}
 
 
-def _port_methods(
-    config: Config, link: FeedbackLink, has_uplink: bool, fitted: dict[str, State]
-) -> Iterator[Method]:
-    """Each selector with the link's codebook, unless that is trained for the link's own ports."""
-    system, count = link.system, config["ports"]["count"]
-    codebooks: dict[str, Codebook] = {}
-    if link.selector.beamformed and not link.codebook.learns:
-        codebooks[config["choices"]["codebook"]] = link.codebook
-    if link.codebook.rank == 1 and isinstance(count, int):
-        codebooks.setdefault("type2", Type2(system, count))
-    selectors = _selectors(config, link, has_uplink)
-    for place, (codebook_name, codebook) in enumerate(codebooks.items()):
-        for name, selector in selectors.items():
-            if (place and name not in ("strongest", "paired")) or (
-                selector.learns and name not in fitted
-            ):
-                continue
-            selector.load_state_dict(fitted.get(name, {}))
-            ending, reconstructor = ("lmmse", Lmmse()) if selector.has_prior else ("none", None)
-            with suppress(InputError):
-                baseline = FeedbackLink(system, selector, codebook, reconstructor, count)
-                yield Method(f"{name}+{codebook_name}+{ending}", baseline)
+RunLoader = Callable[[str, str], tuple[Config, FeedbackLink]]
 
 
-def _beam_methods(config: Config, link: FeedbackLink) -> Iterator[Method]:
-    if isinstance(link.codebook, BeamCodebook):
-        for name in BEAM_CODEBOOKS:
-            named = _with(config, "codebook", name, bits=link.codebook.bits)
-            with suppress(InputError):
-                codebook = build("codebook", recipe(named, "codebook"))
-                baseline = FeedbackLink(link.system, PlainAntennas(), codebook)
-                yield Method(f"antennas+{name}+none", baseline)
+def plan_baselines(
+    config: Config, link: FeedbackLink, has_uplink: bool, load: RunLoader
+) -> tuple[dict[str, Baseline], dict[str, str]]:
+    """Each baseline that applies, and for each one that cannot, the reason.
 
-
-def best_rel16(
-    link: FeedbackLink, device: torch.device, validation: Callable[[int], Iterable[Batch]] | None
-) -> Iterator[Method]:
-    """The combination within the link's payload with the best SGCS on validation samples.
-
-    Where every sample is scored, simulated urban macro channels stand in for those.
+    A baseline whose row would repeat another's, or that belongs beside other links, is in neither.
     """
-    system, rank = link.system, link.codebook.rank
-    payload = link.codebook.max_bits or payload_bits(link.num_ports)
-    links = {}
-    for combination in range(1, 9):
-        with suppress(InputError):
-            codebook = Rel16(system, param_combination=combination, rank=rank)
-            if codebook.max_bits is not None and codebook.max_bits <= payload:
-                links[combination] = FeedbackLink(system, PlainAntennas(), codebook).to(device)
-    if not links:
-        return
-    if validation is None:
-        stand_in = replace(
-            system, site_distance_m=None, downlink_hz=System.downlink_hz, uplink_hz=System.uplink_hz
-        )
-        pair = UrbanMacro(stand_in).sample(CHOICE_SAMPLES, 0, Split.VALIDATION, device)
-        batches = [Air(stand_in).sound(pair)]
-    else:
-        batches = list(validation(CHOICE_SAMPLES))
+    baselines, reasons, taken = {}, {}, {method_name(config)}
+    for key, values in config["baselines"].items():
+        if values is None:
+            continue
+        entry = construct(f"baselines.{key}", Entry, values)
+        check_choice(f"baselines.{key}.within_payload", entry.within_payload, (True, False))
+        kinds = [kind.__name__ for part in link.parts.values() for kind in type(part).__mro__]
+        dropped = entry.follows and config["baselines"].get(entry.follows) is None
+        if dropped or entry.beside not in (None, *kinds):
+            continue
+        if entry.run is not None and values.keys() - {"run", "name"}:
+            raise InputError(f"baselines.{key} names a run, so it takes no other key than name")
+        try:
+            trained = None if entry.run is None else load(key, entry.run)
+            base, own = (trained[0], []) if trained else _configured(config, link, entry)
+            method = method_name(base)
+            if entry.set or (method in taken and (trained or entry.name)):
+                method = f"{method} ({key})"
+            if method in taken:
+                continue
+            taken.add(method)
+            if (
+                entry.codebook is None
+                and "selector" in own
+                and not (link.selector.beamformed or has_uplink)
+            ):
+                raise InputError(NO_UPLINK)
+            found = (
+                [(base, trained[1], f"run={entry.run}")]
+                if trained
+                else _built(base, own, link, entry)
+            )
+            name = None if entry.name is None else str(entry.name)
+            candidates = [Candidate(c, Method(method, each, note, name)) for c, each, note in found]
+            baselines[key] = _checked(
+                Baseline(candidates, own, entry.within_payload), link, has_uplink
+            )
+        except InputError as error:
+            reasons[key] = str(error)
+    return baselines, reasons
 
-    def score(combination: int) -> float:
-        candidate = links[combination]
-        scores = [sgcs(subband_layers(b.downlink, rank), candidate(b).estimate) for b in batches]
-        return float(torch.cat(scores).mean())
 
-    best = max(links, key=score)
-    yield Method("antennas+rel16+none", links[best], f"param_combination={best}")
+def _configured(config: Config, link: FeedbackLink, entry: Entry) -> tuple[Config, list[str]]:
+    """The link's config with the entry's options, and the roles of those options."""
+    choices: dict[str, Any] = {role: getattr(entry, role) for role in ROLES}
+    if entry.codebook is None:
+        # A trained codebook knows only the link's own ports.
+        portable = link.selector.beamformed and not link.codebook.learns
+        choices["codebook"] = LINK if portable or entry.selector == LINK else "type2"
+    own = [role for role in ROLES if choices[role] != LINK]
+    base = config | {role: _option(config, role, choices[role]) for role in own}
+    base["choices"] = config["choices"] | {role: choices[role] for role in own}
+    return base, own
+
+
+def _built(
+    base: Config, own: list[str], link: FeedbackLink, entry: Entry
+) -> list[tuple[Config, FeedbackLink, str | None]]:
+    """Each setting of `best_of` that can be built, with its config and its note."""
+    kept, changes = {role: link.parts[role] for role in ROLES if role not in own}, {}
+    for key in entry.like:
+        role, _, name = key.partition(".")
+        if role in own and name in base[role]:
+            holders = [module for module in link.parts[role].modules() if hasattr(module, name)]
+            changes[key] = getattr(holders[0], name) if holders else base[role][name]
+    changes |= dict(flattened(entry.set))
+    grid = dict(flattened(entry.best_of))
+    for key in (*changes, *grid):
+        if not under(key, [*own, "ports"]) or (key in grid and not isinstance(grid[key], list)):
+            raise InputError(
+                f"{key} must be a key of its own parts or of ports, and a list in best_of"
+            )
+    candidates, errors = [], []
+    for values in itertools.product(*grid.values()):
+        tried = dict(zip(grid, values, strict=True))
+        note = ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in tried.items())
+        each = updated(base, changes | tried)
+        try:
+            candidates.append((each, build_link(each, kept), note or None))
+        except InputError as error:
+            errors.append(error)
+    if not candidates:
+        raise errors[0] if errors else InputError("best_of lists no value")
+    return candidates
+
+
+def _option(config: Config, role: str, name: str) -> Any:
+    values = option(role, name)
+    if "${" not in str(values):
+        return values
+    return OmegaConf.to_container(OmegaConf.create(config | {role: values})[role], resolve=True)
+
+
+def _checked(baseline: Baseline, link: FeedbackLink, has_uplink: bool) -> Baseline:
+    own = baseline.candidates[0].method.link
+    if own.needs_uplink and not has_uplink:
+        raise InputError(NO_UPLINK)
+    if own.codebook.rank != link.codebook.rank:
+        raise InputError(f"its rank is {own.codebook.rank}, and the link's {link.codebook.rank}")
+    if any(own.parts[role].implements("loss") for role in baseline.own):
+        raise InputError("a network must be trained first: name its folder in the baseline's run")
+    if baseline.learners() and len(baseline.candidates) > 1:
+        raise InputError("best_of serves only parts that learn nothing")
+    return baseline

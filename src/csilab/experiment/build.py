@@ -1,66 +1,45 @@
-"""From a config to the objects that it names."""
+"""From a config to the link and the channels that it names."""
 
-import inspect
-import json
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import torch
-from hydra.utils import get_object
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from csilab.channels.base import Source, Stored
 from csilab.console import say
-from csilab.data.splits import ChannelData, Sizes
-from csilab.errors import InputError, check_integer
-from csilab.experiment.config import Config, refuse_unknown
+from csilab.errors import InputError, check_seed
+from csilab.experiment.config import Config, flattened, lookup, under
+from csilab.experiment.constructors import build, construct, signature, target
 from csilab.link import ROLES, FeedbackLink, check_port_count
-from csilab.networks.precision import use_full_float32
 from csilab.phy.air import Air, Conditions, Snr
 from csilab.phy.noise import derived_seed
-from csilab.phy.system import System
+from csilab.phy.system import SURROUNDINGS, System
 from csilab.storage import require_memory
 from csilab.training.schedule import Hardware
 
-T = TypeVar("T")
+INJECTED = {
+    "system": "system",
+    "num_ports": "ports.count",
+    "oversampling": "ports.oversampling",
+    "padding": "padding.mode",
+    "criterion": "loss",
+    "shortcut_weight": "shortcut.w",
+}
+"""The arguments that a constructor gets by naming them, and the key that each one comes from."""
 
 WITHOUT_UPLINK = "take selector=antennas codebook=dft, or selector=static in csilab-train"
 
-
-def construct(key: str, constructor: Callable[..., T], values: Config, /, **more: Any) -> T:
-    """Call `constructor` with a group's values, and refuse a key that it does not have."""
-    if not isinstance(values, dict):
-        raise InputError(f"{key}={values} must be a group of keys")
-    parameters = inspect.signature(constructor).parameters
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-        for name in values.keys() - parameters.keys():
-            refuse_unknown(f"{key}.{name}", values[name], parameters)
-    for name, parameter in parameters.items():
-        starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if parameter.default is parameter.empty and not starred and name not in values | more:
-            raise InputError(f"{key}.{name} is not set, and has no default")
-    for name in values.keys() & parameters.keys():
-        default = parameters[name].default
-        if isinstance(default, tuple) and not _nested_like(values[name], default):
-            example = json.dumps(default, default=str).replace('"', "").replace(" ", "")
-            raise InputError(f"{key}.{name}={values[name]} must be a list such as {example}")
-    return constructor(**values, **more)
+BYTES_TO_TRAIN = 16
+"""For each weight: its value, its gradient and Adam's two means."""
 
 
-def _nested_like(value: Any, example: Any) -> bool:
-    if not isinstance(example, tuple) or not example:
-        return True
-    return isinstance(value, list | tuple) and all(_nested_like(v, example[0]) for v in value)
+class Recipe(NamedTuple):
+    """A group with the arguments that its constructors ask for filled in, and their names."""
 
-
-def target(key: str, node: Config) -> Any:
-    """The class or function that a group's `_target_` names."""
-    name = node.get("_target_")
-    with suppress(ImportError, ValueError):
-        if isinstance(name, str) and callable(found := get_object(name)):
-            return found
-    raise InputError(f"{key}._target_={name} is no class or function that can be imported")
+    node: Config
+    asked: set[str]
 
 
 def build_system(config: Config) -> System:
@@ -69,97 +48,119 @@ def build_system(config: Config) -> System:
 
 def build_hardware(config: Config) -> tuple[Hardware, torch.device]:
     hardware = construct("trainer", Hardware, config["trainer"])
-    gpus = torch.cuda.device_count() if hardware.accelerator != "cpu" else 0
-    if (gpus or hardware.accelerator == "cuda") and hardware.devices > gpus:
-        raise InputError(
-            f"trainer.accelerator={hardware.accelerator} with trainer.devices={hardware.devices} "
-            f"needs that many GPUs, and there are {gpus}"
-        )
-    use_full_float32()
-    return hardware, torch.device("cuda" if gpus else "cpu")
+    return hardware, hardware.device()
 
 
-def _beamformed(config: Config) -> bool:
+def beamformed(config: Config) -> bool:
     return getattr(target("selector", config["selector"]), "beamformed", True)
 
 
-def recipe(config: Config, key: str) -> Config:
-    """A part's target and all its arguments: its group's, and those it asks for from others."""
-    offered = {
-        "system": config["system"],
-        "num_ports": config["ports"]["count"] if _beamformed(config) else None,
-        "oversampling": config["ports"]["oversampling"],
-        "padding": config["padding"]["mode"],
-        "criterion": config["loss"],
-        "shortcut_weight": config["shortcut"]["w"],
-    }
+def recipe(config: Config, key: str) -> Recipe:
+    """The recipe of a part, or of the channel."""
     # A codebook sized for other ports than it gets would misstate its bits.
-    for name, owner in (("system", "system"), ("num_ports", "ports.count")):
+    for name in ("system", "num_ports"):
         if name in config[key]:
-            raise InputError(f"{key}.{name}={config[key][name]} is not a key: set {owner}")
-    asked = inspect.signature(target(key, config[key])).parameters
-    return {name: value for name, value in offered.items() if name in asked} | config[key]
+            raise InputError(f"{key}.{name}={config[key][name]} is not a key: set {INJECTED[name]}")
+    offered = {name: lookup(config, source) for name, source in INJECTED.items() if key in ROLES}
+    offered["system"] = build_system(config)
+    if key in ROLES and not beamformed(config):
+        offered["num_ports"] = None
+    asked: set[str] = set()
+    node = _filled(key, config[key], offered, asked)
+    return Recipe(
+        node, {name for name in asked & INJECTED.keys() if name != "num_ports" or offered[name]}
+    )
 
 
-def trained_recipe(config: Config, role: str) -> Config:
-    """The share of a recipe that the part's weights depend on."""
+def _filled(key: str, node: Any, offered: Config, asked: set[str]) -> Any:
+    if isinstance(node, list):
+        return [_filled(f"{key}.{i}", each, offered, asked) for i, each in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+    if "_target_" not in node:
+        return {k: _filled(f"{key}.{k}", each, offered, asked) for k, each in node.items()}
+    names = signature(target(key, node), node.get("_inherit_", True)).parameters
+    # A key that the constructor lacks goes to the targets within it that have one of that name.
+    spare = {k: v for k, v in node.items() if k not in names and not k.startswith("_")}
+    taken: set[str] = set()
+    own = {k: _filled(f"{key}.{k}", v, offered | spare, taken) for k, v in node.items()}
+    # A layer's own `padding` is a size, and no mode.
+    sized = (
+        {"padding"} if isinstance(getattr(names.get("padding"), "default", ""), int | tuple) else ()
+    )
+    given = {k: v for k, v in offered.items() if k in names and k not in node and k not in sized}
+    asked |= given.keys() | (taken - spare.keys())
+    return given | {k: v for k, v in own.items() if k not in taken & spare.keys()}
+
+
+def reads(config: Config, role: str) -> list[str]:
+    """The keys outside its own group that a part is built from."""
+    return [source for name, source in INJECTED.items() if name in recipe(config, role).asked]
+
+
+def free_keys(config: Config, role: str) -> list[str]:
+    """The keys that a part declares to play no role in what it learns."""
     free = getattr(target(role, config[role]), "free_keys", ())
-    return {name: value for name, value in recipe(config, role).items() if name not in free}
+    return [INJECTED.get(name, f"{role}.{name}") for name in free]
 
 
-def build(key: str, node: Config) -> Any:
-    """The object of a recipe. Its values stay plain data: only `_target_` is ever imported."""
-    values = {name: value for name, value in node.items() if name != "_target_"}
-    if "system" in values:
-        values["system"] = build_system(values)
-    if "criterion" in values:
-        values["criterion"] = build("loss", values["criterion"])
-    return construct(key, target(key, node), values)
+def assumed(config: Config, role: str) -> Config:
+    """All that a part's weights stand for, under the keys that users type."""
+    free = [*free_keys(config, role), *(f"system.{key}" for key in SURROUNDINGS)]
+    own = {role: config[role]} | {key: lookup(config, key) for key in reads(config, role)}
+    kept = {key: value for key, value in flattened(own) if not under(key, free)}
+    return {role: config["choices"][role]} | kept
+
+
+def build_part(config: Config, role: str) -> Any:
+    """One part, with first weights that depend on `seed` alone."""
+    with torch.random.fork_rng(devices=[]), _within_memory(role):
+        torch.manual_seed(derived_seed(config["seed"], role))
+        return build(role, recipe(config, role).node)
+
+
+@contextmanager
+def _within_memory(role: str) -> Iterator[None]:
+    """Refuse a network that cannot be trained here, before its weights are filled in."""
+    count = 0
+
+    def add(module: torch.nn.Module, name: str, weight: torch.Tensor) -> None:
+        nonlocal count
+        if not torch.nn.parameter.is_lazy(weight) and (count := count + weight.numel()) > 2**24:
+            require_memory(BYTES_TO_TRAIN * count, f"a {role} of {count:,} weights or more")
+
+    try:
+        with register_module_parameter_registration_hook(add):
+            yield
+    except RuntimeError as error:
+        if "allocate memory" not in str(error):
+            raise
+        raise InputError(f"the {role} does not fit in memory: make its sizes smaller") from None
+
+
+def build_link(config: Config, kept: Config | None = None) -> FeedbackLink:
+    """The configured link. `kept` holds parts, by role, that are built already."""
+    system, count = build_system(config), config["ports"]["count"]
+    check_seed("seed", config["seed"])
+    if beamformed(config):
+        check_port_count(system, count)
+    build("loss", config["loss"])
+    parts = [(kept or {})[r] if r in (kept or {}) else build_part(config, r) for r in ROLES]
+    return FeedbackLink(system, parts[0], parts[1], parts[2], count)
 
 
 def build_source(config: Config) -> Source:
-    source = build("channel", config["channel"] | {"system": config["system"]})
+    source = build("channel", recipe(config, "channel").node)
     if isinstance(source, Stored):
         for note in source.notes:
             say(note)
     return source
 
 
-def build_link(config: Config) -> FeedbackLink:
-    """The configured link, with first weights that depend on `seed` alone."""
-    system, count = build_system(config), config["ports"]["count"]
-    check_integer("seed", config["seed"], low=0, high=2**32 - 1)
-    if _beamformed(config):
-        check_port_count(system, count)
-    # Every rotation's beams and interpolation, which baselines need too, in float64 and float32.
-    rotations = 16 if min(system.horizontal, system.vertical) > 1 else 4
-    array = f"system.horizontal={system.horizontal} with system.vertical={system.vertical}"
-    require_memory(72 * rotations * system.elements**2, array)
-    build("loss", config["loss"])
-    parts = []
-    for role in ROLES:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(derived_seed(config["seed"], role))
-            parts.append(build(role, recipe(config, role)))
-    selector, codebook, reconstructor = parts
-    return FeedbackLink(system, selector, codebook, reconstructor, count)
-
-
-def build_data(config: Config, link: FeedbackLink, device: torch.device) -> ChannelData:
-    """The configured channels. Nothing is simulated until a split is read."""
+def build_air(config: Config, source: Source) -> Air:
     snr = construct("snr", Snr, config["snr"])
     conditions = construct("conditions", Conditions, config["conditions"])
-    sizes = construct("data", Sizes, config["data"])
-    source, choices = build_source(config), config["choices"]
-    if link.needs_uplink and not source.has_uplink:
-        raise InputError(
-            f"selector={choices['selector']} needs an uplink, and channel={choices['channel']} "
-            f"has none: {WITHOUT_UPLINK}"
-        )
-    if not isinstance(config["cache"], str | int):
-        raise InputError(f"cache={config['cache']} must name a folder")
-    air = Air(source.system, snr, conditions, source.has_path_loss)
-    return ChannelData(source, air, sizes, Path(str(config["cache"])).expanduser(), device)
+    return Air(source.system, snr, conditions, source.has_path_loss)
 
 
 def method_name(config: Config) -> str:

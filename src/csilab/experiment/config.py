@@ -1,19 +1,17 @@
-"""A job's config as plain containers, and what the user typed to make it."""
+"""Configs as plain containers, and the options that they are made of."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+import copy
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import yaml
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import OmegaConf
 
-from csilab.errors import InputError
+from csilab.errors import InputError, check_choice
 
 Config = dict[str, Any]
 
@@ -21,80 +19,76 @@ PACKAGED = Path(str(files("csilab.conf")))
 LOCAL_KEYS = ("cache", "logger", "trainer", "estimates", "figures")
 """Where and how a job runs. No stored config sets these, and they may change on resume."""
 
-PLAIN_GROUPS = ("ports", "padding", "shortcut", "logger", "training")
-"""The groups that are read key by key, and handed to no constructor."""
-
-
-def resolved(cfg: DictConfig) -> Config:
-    """The config, with the option taken in each group under `choices`."""
-    try:
-        config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
-    choices = HydraConfig.get().runtime.choices
-    _check_added(config, choices)
-    taken = {k: v for k, v in choices.items() if k in config and k not in LOCAL_KEYS}
-    return config | {"choices": taken}
-
-
-def refuse_unknown(key: str, value: Any, known: Iterable[str]) -> NoReturn:
-    """Refuse a dotted key whose last name is none of `known`."""
-    group, _, name = key.rpartition(".")
-    close = difflib.get_close_matches(name, list(known), n=1)
-    hint = f"; did you mean {group}.{close[0]}?" if close else ""
-    raise InputError(f"{key}={value} is not a key of {group}{hint}")
-
-
-def _check_added(config: Config, groups: Iterable[str]) -> None:
-    """Refuse a `+key=` that nothing would read. Constructors refuse those of the other groups."""
-    command = PACKAGED / f"{HydraConfig.get().job.config_name}.yaml"
-    for override in _overrides():
-        if not (override.is_add() or override.is_force_add()) or not command.is_file():
-            continue
-        key, value = override.key_or_group, override.get_value_string()
-        root, *names = key.split(".")
-        if root not in (known := [*groups, *_keys(command)]):
-            close = difflib.get_close_matches(root, known, n=1)
-            hint = f"; did you mean {'.'.join([close[0], *names])}?" if close else ""
-            raise InputError(f"{key}={value} is not a key of this command{hint}")
-        if root in PLAIN_GROUPS and names:
-            known = [name for file in (PACKAGED / root).glob("*.yaml") for name in _keys(file)]
-            if names[0] not in known:
-                refuse_unknown(f"{root}.{names[0]}", config[root][names[0]], known)
-
-
-def _keys(file: Path) -> set[str]:
-    return yaml.safe_load(file.read_text(encoding="utf-8")).keys() - {"defaults", "hydra"}
-
-
-def option(group: str, name: str) -> Config:
-    """The values of one of the packaged options."""
-    values = yaml.safe_load((PACKAGED / group / f"{name}.yaml").read_text(encoding="utf-8"))
-    return {key: value for key, value in values.items() if key != "defaults"}
-
 
 def search_path() -> list[Path]:
     """The folders that the user's config groups come from: ours, and any `--config-dir`."""
     sources = HydraConfig.get().runtime.config_sources if HydraConfig.initialized() else []
-    return [PACKAGED, *(Path(source.path) for source in sources if source.schema == "file")]
+    own = [source.path.removeprefix("file://") for source in sources if source.schema == "file"]
+    return [PACKAGED, *map(Path, own)]
 
 
-def _overrides() -> list[Override]:
-    return OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
+def read_yaml(file: Path) -> Any:
+    try:
+        return yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def typed_keys() -> list[str]:
-    """The groups and keys that this job's command line sets."""
-    return [override.key_or_group for override in _overrides()]
+def option(group: str, name: Any) -> Config:
+    """The values of one option of a group, over those of the options that it builds on."""
+    found = {f.stem: f for root in search_path()[::-1] for f in (root / group).glob("*.yaml")}
+    check_choice(group, name, sorted(found))
+    # OmegaConf reads numbers such as 1e-3, which plain YAML takes for text.
+    values: Any = OmegaConf.to_container(OmegaConf.load(found[name]))
+    bases = [b for b in values.pop("defaults", []) if isinstance(b, str) and b != "_self_"]
+    merged: Config = {}
+    for each in (*(option(group, base) for base in bases), values):
+        merged = updated(merged, dict(flattened(each)))
+    return merged
 
 
-def flattened(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def register_points() -> None:
+    """Offer each entry of conf/points.yaml as an option of the group `point`."""
+    for name, point in read_yaml(PACKAGED / "points.yaml").items():
+        defaults = [{f"override /{group}": each} for group, each in point.pop("options").items()]
+        ConfigStore.instance().store(name, {"defaults": defaults} | point, "point", "_global_")
+
+
+def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each dotted key with its value."""
     for key, value in config.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def lookup(config: Config, key: str, default: Any = None) -> Any:
+    """The value of a dotted key."""
+    value: Any = config
+    for name in key.split("."):
+        if not isinstance(value, dict) or name not in value:
+            return default
+        value = value[name]
+    return value
+
+
+def updated(config: Config, changes: Mapping[str, Any]) -> Config:
+    """A copy of `config` with some dotted keys set."""
+    config = copy.deepcopy(config)
+    for key, value in changes.items():
+        node, (*parents, name) = config, key.split(".")
+        for parent in parents:
+            if not isinstance(node.get(parent), dict):
+                node[parent] = {}
+            node = node[parent]
+        node[name] = value
+    return config
+
+
+def under(key: str, groups: Iterable[str]) -> bool:
+    """Whether a dotted key is one of `groups`, or lies within one."""
+    return any(key == group or key.startswith(f"{group}.") for group in groups)
 
 
 def targets(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -106,18 +100,27 @@ def targets(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from targets(value, f"{prefix}{key}.")
 
 
-def read_yaml(file: Path) -> Any:
-    try:
-        return yaml.safe_load(file.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{file} is not valid YAML: {str(error).splitlines()[0]}") from None
+def stored_targets(config: Config) -> set[tuple[str, Any]]:
+    """The targets that a stored config can run. Its training is over, so those are left out."""
+    return {(key, str(name)) for key, name in targets(config | {"training": None})}
 
 
-def differences(old: Config, new: Config, prefix: str = "") -> list[str]:
+def is_own(node: Any) -> bool:
+    """Whether a config names code of the user's own, of which csilab can assume nothing."""
+    return any(not str(name).startswith(("csilab.", "torch.")) for _, name in targets(node))
+
+
+def differences(old: Config, new: Config) -> list[str]:
     """Each key whose value differs, as `key=new (was old)`."""
-    before, after = dict(flattened(old, prefix)), dict(flattened(new, prefix))
+    before, after = dict(flattened(old)), dict(flattened(new))
     return [
-        f"{key.removeprefix('choices.')}={after.get(key)} (was {before.get(key)})"
-        for key in sorted(before | after, key=lambda key: not key.startswith("choices."))
+        f"{key}={after.get(key)} (was {before.get(key)})"
+        for key in before | after
         if before.get(key) != after.get(key)
     ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "resolved":
+        raise AttributeError(name)
+    return __import__("importlib").import_module("csilab.experiment.typed").resolved

@@ -1,100 +1,116 @@
-"""Trains the parts of a link in order. Jobs of a sweep share the stages that they agree on."""
+"""The `training` group as a list of stages. Jobs of a sweep share the stages that they agree on."""
 
-from collections.abc import Iterator
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
 
-from csilab.data.splits import ChannelData
-from csilab.errors import InputError
-from csilab.experiment.build import construct, recipe, trained_recipe
+from csilab.data.splits import Splits
+from csilab.errors import InputError, check_choice
+from csilab.experiment.build import INJECTED, free_keys, reads
 from csilab.experiment.config import Config
-from csilab.link import FeedbackLink
-from csilab.runs.sweep import swept_values
+from csilab.experiment.constructors import build, construct
+from csilab.experiment.identity import identity_digest
+from csilab.experiment.unread import Unread
+from csilab.link import ROLES, FeedbackLink
 from csilab.storage import digest
-from csilab.training.fitting import Listener, complete
-from csilab.training.modules import (
-    CodebookStage,
-    PartStage,
-    ReconstructorStage,
-    SelectorStage,
-    SumRateStage,
-)
-from csilab.training.schedule import Hardware, Schedule
+from csilab.training.objectives import OWN, Objective, SumRate
+from csilab.training.schedule import Hardware, Stage
+
+AFTER_TRAINING = ("baselines", "name", "command", "data.test_samples")
+"""The keys that no stage's weights can depend on."""
 
 
-def plan(
-    config: Config, link: FeedbackLink, data: ChannelData, hardware: Hardware
-) -> list[PartStage]:
-    """The stages that have something to learn, with their settings checked."""
-    training, stages = config["training"], list[PartStage]()
-    for kind in (SelectorStage, CodebookStage, ReconstructorStage, SumRateStage):
-        schedule = construct(f"training.{kind.name}", Schedule, training[kind.name])
-        schedule.check(f"training.{kind.name}")
-        if kind is not SumRateStage and link.parts[kind.role].learns:
-            stages.append(kind(link, schedule, hardware, config["seed"]))
-        elif kind is SumRateStage and schedule.epochs:
-            _check_sum_rate(link, data, schedule, hardware)
-            weight = training["mse_weight"]
-            stages.append(SumRateStage(link, schedule, hardware, config["seed"], weight))
-    if stages:
-        data.check_room()
-    if any(hasattr(stage.part, "loss") for stage in stages):
-        data.check_batches(hardware.devices)
-    return stages
+def plan_stages(
+    training: Config,
+    link: FeedbackLink,
+    data: Splits,
+    hardware: Hardware,
+    started: Collection[str] = (),
+) -> tuple[list[Stage], Unread]:
+    """The stages that have something to learn, and the settings that the others leave unread.
+
+    `started` names the parts that already have weights from `init`.
+    """
+    stages, unread, fitted = list[Stage](), Unread(), set[str]()
+    for name, node in training.items():
+        if name == "mse_weight" or node is None:
+            continue
+        key, stage = f"training.{name}", _stage(name, node, training.get("mse_weight", 100.0))
+        own = stage.objective in OWN.values()
+        if not stage.trains or not (own or stage.epochs):
+            # The key that switches a stage off is read, and so is what it is switched to.
+            read = ("epochs" if stage.trains else "trains",)
+            unread |= {f"{key}.{k}": "that stage is switched off" for k in node if k not in read}
+            continue
+        roles = [role for role in ROLES if any(p.split(".")[0] == role for p in stage.trains)]
+        # A fit would also change the modules of a part that the stage is to leave alone.
+        whole = [role for role in roles if role in stage.trains or role not in started]
+        fits = [r for r in whole if r not in fitted and link.parts[r].implements("fit")]
+        fitted.update(roles)
+        if own and not link.parts[roles[-1]].implements("loss"):
+            unread[key] = f"the {roles[-1]} has no network to train"
+            stage = replace(stage, objective=None)
+        if stage.objective:
+            stage.objective.check(key, link, data.air, stage.batch_size // hardware.devices)
+            stage.modules(link)
+            data.check_room(hardware.devices)
+        if stage.objective or fits:
+            stages.append(replace(stage, fits=fits))
+    for role, part in link.parts.items():
+        if part.learns and role not in {*fitted, *started}:
+            raise InputError(f"no stage of training trains the {role}, and init does not give it")
+    if not any(isinstance(stage.objective, SumRate) for stage in stages):
+        unread["training.mse_weight"] = "no stage trains on the sum rate"
+    if not any(stage.objective for stage in stages):
+        keys = ("trainer.devices", "trainer.mixed_precision", "trainer.cuda_graphs")
+        unread |= dict.fromkeys(keys if stages else ("training", *keys), "no network is trained")
+    return stages, unread
 
 
-def _check_sum_rate(
-    link: FeedbackLink, data: ChannelData, schedule: Schedule, hardware: Hardware
-) -> None:
-    key = f"training.sum_rate.epochs={schedule.epochs}"
-    if not hasattr(link.reconstructor, "loss"):
-        raise InputError(f"{key} needs a reconstructor with a network: reconstructor=residual")
-    if not data.source.has_path_loss and data.air.snr.downlink_db is None:
-        raise InputError(f"{key} needs a rate, and so snr.downlink_db on these channels")
-    if schedule.batch_size < link.system.users * hardware.devices:
-        raise InputError(
-            f"training.sum_rate.batch_size={schedule.batch_size} holds no whole drop of "
-            f"system.users={link.system.users}"
-        )
-
-
-def _keys(config: Config, stages: list[PartStage], data: ChannelData) -> Iterator[str]:
-    """For each stage, a hash of all that determines its weights."""
-    snr = dict(config["snr"])
-    if snr["low_db"] is not None:
-        del snr["db"]
-    key = digest(
-        [version("csilab"), config["seed"], config.get("init"), data.source.identity(), snr]
-        + [config["data"][name] for name in ("train_samples", "val_samples", "seed")]
+def _stage(name: str, node: Any, mse_weight: float) -> Stage:
+    key = f"training.{name}"
+    if not isinstance(node, dict):
+        raise InputError(f"{key}={node} must be a stage, which is a group of keys such as epochs")
+    values = dict(node)
+    trains = values.pop("trains", "reconstructor" if name == "sum_rate" else name) or []
+    trains = [str(path) for path in (trains if isinstance(trains, list) else [trains])]
+    for path in trains:
+        check_choice(f"{key}.trains", path.split(".")[0], ROLES)
+    objective = build(
+        f"{key}.objective", values.pop("objective", name if name == "sum_rate" else "loss")
     )
-    # A run may resume on other hardware, but a sweep that compares hardware trains on each.
-    if hardware := {k: v for k, v in swept_values().items() if k.split(".")[0] == "trainer"}:
-        key = digest([key, hardware])
-    if snr["csi_rs_db"] is not None:
-        key = digest([key, config["conditions"]["pilot_elements"]])
+    if not isinstance(objective, Objective):
+        check_choice(f"{key}.objective", objective, ("loss", "sum_rate"))
+        last = max((ROLES.index(path.split(".")[0]) for path in trains), default=0)
+        objective = OWN[ROLES[last]] if objective == "loss" else SumRate(mse_weight)
+    if isinstance(values.get("optimizer"), dict):
+        if given := values["optimizer"].keys() & {"lr", "weight_decay"}:
+            raise InputError(f"{key}.optimizer.{min(given)} is set by the stage's own keys")
+        values["optimizer"] = build(f"{key}.optimizer", values["optimizer"] | {"_partial_": True})
+    return construct(key, Stage, values, name=name, trains=trains, objective=objective, fits=())
+
+
+def stage_digests(config: Config, stages: list[Stage], link: FeedbackLink) -> Iterator[str]:
+    """For each stage, the identity of its weights: the job's, less what comes after the stage."""
+    earlier = ""
     for stage in stages:
-        link = stage.link
-        roles = list(link.parts)[: list(link.parts).index(stage.role) + 1]
-        settings = [key, stage.name, config["training"][stage.name], config["system"]]
-        settings += [recipe(config, role) for role in roles[:-1]]
-        settings.append(trained_recipe(config, stage.role))
-        if stage.role != "selector" or not link.selector.any_count:
-            settings += [link.num_ports, link.codebook.equal_halves]
-        if stage.role != "selector":
-            settings += [config["conditions"], link.codebook.relative_error]
-        if isinstance(stage, SumRateStage):
-            settings.append(stage.mse_weight)
-        key = digest(settings)
-        yield key
-
-
-def learn(
-    config: Config, stages: list[PartStage], data: ChannelData, folder: Path, listener: Listener
-) -> list[str]:
-    """Complete each stage under `folder`, and return what their fits had to say."""
-    notes = []
-    for stage, key in zip(stages, _keys(config, stages, data), strict=True):
-        if summary := complete(stage, data, folder / "stages" / f"{stage.name}-{key}", listener):
-            notes.append(f"{stage.name}: {summary}")
-    data.release()
-    return notes
+        roles, own = stage.roles, stage.objective is None or stage.objective in OWN.values()
+        others = [name for name in config["training"] if name != stage.name]
+        without = [*AFTER_TRAINING, *ROLES[len(roles) :]]
+        without += [f"training.{name}" for name in others if own or name != "mse_weight"]
+        read = {key for role in roles for key in reads(config, role)} | {"system"}
+        # A part's own loss is free of its free keys, but a later part meets their effect.
+        if own and len(roles) == 1:
+            without += free_keys(config, roles[0])
+        elif own:
+            without += [key for key in free_keys(config, roles[-1]) if key not in INJECTED.values()]
+        without += [key for key in INJECTED.values() if key not in read]
+        if config["snr"].get("low_db") is not None:
+            without.append("snr.db")
+        request: list[Any] = [link.num_ports, link.codebook.equal_halves]
+        if own and len(roles) == 1:
+            request = [] if link.selector.any_count else request
+        else:
+            request.append(link.codebook.relative_error)
+        earlier = digest([earlier, identity_digest(config, without), request])
+        yield earlier

@@ -3,13 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from csilab.kernels.precision import has_fast_bfloat16 as has_fast_bfloat16
-
-
-def use_full_float32() -> None:
-    """cuDNN rounds float32 to 10 bits by default, and a GPU would choose other ports than a CPU."""
-    torch.backends.cudnn.allow_tf32 = False
-
 
 class RealNetwork(nn.Module):
     """A network on real values. It computes in bfloat16 while `mixed` is set, which training does.

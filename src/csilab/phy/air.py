@@ -115,6 +115,16 @@ class Air:
         if self.snr.uses_budget and not has_path_loss:
             raise InputError("snr=link_budget needs channels with path loss, and these have none")
 
+    @property
+    def uses_path_loss(self) -> bool:
+        """Whether the link budget sets each user's downlink SNR."""
+        return self.has_path_loss and self.snr.downlink_db is None
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether anything sets the downlink's SNR, without which there is no rate."""
+        return self.has_path_loss or self.snr.downlink_db is not None
+
     def sound(
         self,
         pair: Pair,

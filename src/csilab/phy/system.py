@@ -1,7 +1,7 @@
 """The array, the band and the link budget."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import torch
 from jaxtyping import Float
@@ -11,6 +11,14 @@ from csilab.errors import InputError, check_integer, check_number
 
 SUBCARRIERS_PER_RESOURCE_BLOCK = 12
 THERMAL_NOISE_DBM_PER_HZ = -174.0
+
+BUDGET_KEYS = ("power_dbm", "ue_power_dbm", "noise_figure_db")
+SURROUNDINGS = ("users", "ue_antennas", "tilt_deg", "site_distance_m", *BUDGET_KEYS)
+"""The keys that change the channels or the rates, and nothing that a weight stands for."""
+
+LIMITS = {"ue_antennas": 64, "antennas": 1024, "subbands": 2048}
+MOST_ELEMENTS = 2**18
+"""The most entries of one channel: UE antennas × antennas × subbands."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +60,20 @@ class System:
             check_number(f"system.{name}", getattr(self, name), -180, 180)
         if self.site_distance_m is not None:
             check_number("system.site_distance_m", self.site_distance_m, positive=True)
+        self._check_size()
         if self.users > self.antennas:
             raise InputError(
                 f"system.users={self.users} is more than the {self.antennas} antennas can separate"
             )
+
+    def _check_size(self) -> None:
+        names = ("horizontal", "vertical", "polarizations", "subbands", "ue_antennas")
+        sizes = " ".join(f"system.{name}={getattr(self, name)}" for name in names)
+        for name, limit in LIMITS.items():
+            if getattr(self, name) > limit:
+                raise InputError(f"{sizes} is past the limit of {limit:,} {name}")
+        if math.prod(self.sample_shape) > MOST_ELEMENTS:
+            raise InputError(f"{sizes} is past the limit of {MOST_ELEMENTS:,} entries in a channel")
 
     @property
     def elements(self) -> int:
@@ -66,6 +84,11 @@ class System:
     def antennas(self) -> int:
         """Base-station antennas: N_Tx."""
         return self.polarizations * self.elements
+
+    @property
+    def geometry(self) -> dict[str, float]:
+        """The array and the band: all that a part's weights can stand for."""
+        return {key: value for key, value in asdict(self).items() if key not in SURROUNDINGS}
 
     @property
     def sample_shape(self) -> tuple[int, int, int]:

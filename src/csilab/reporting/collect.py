@@ -1,16 +1,15 @@
 """Finds the jobs under some folders, and those that should be there and are not."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
-from zipfile import ZipFile
 
 from csilab.errors import InputError
 from csilab.reporting.rows import upgraded
 from csilab.runs import jobs
-from csilab.runs.jobs import Job, Row
+from csilab.runs.jobs import Damaged, Job, Row
 from csilab.runs.sweep import Planned, Sweep
 
 
@@ -39,20 +38,12 @@ def stages(job: Job) -> list[str]:
         return list(dict.fromkeys(row["stage"] for row in csv.DictReader(file)))
 
 
-def _fails(read: Callable[[], object]) -> bool:
-    # Each parser has its own exceptions, and no one file may end a report.
-    try:
-        return read() is False
-    except Exception:
-        return True
-
-
 def _walk(folder: Path, notes: list[str]) -> Iterator[Planned]:
     if (plan := folder / jobs.PLAN).exists():
-        if _fails(lambda: Sweep(folder).jobs()):
-            notes.append(f"{plan} is damaged, so jobs that failed or never began are not known.")
-        else:
+        try:
             yield from Sweep(folder).jobs()
+        except InputError:
+            notes.append(f"{plan} is damaged, so jobs that failed or never began are not known.")
     if (folder / jobs.CONFIG).exists():
         yield Planned(Job(folder), {}, None)
         return
@@ -66,19 +57,15 @@ def _fault(job: Job) -> str | None:
     """Why a job has no result: None if it has one, and "" if the folder is no job's."""
     if not (job.folder / jobs.CONFIG).exists():
         return "has not started"
-    if not _fails(lambda: job.config["command"]) and job.config["command"] not in jobs.JOB_COMMANDS:
-        return ""
-    if not job.finished:
-        return "has not finished"
-    link = job.folder / jobs.CHECKPOINT
-    readers: dict[str, Callable[[], object]] = {
-        jobs.CONFIG: lambda: job.config["choices"],
-        jobs.METRICS: lambda: job.rows[0]["method"],
-        jobs.SAMPLES: lambda: [job.samples(row["method"])["sgcs"] for row in job.rows],
-        jobs.CURVES: lambda: [job.curves(stage) for stage in ("", *stages(job))],
-        jobs.CHECKPOINT: lambda: not link.exists() or ZipFile(link).testzip() is None,
-    }
-    return next((f"has a damaged {name}" for name, read in readers.items() if _fails(read)), None)
+    try:
+        if job.config.get("command") not in jobs.JOB_COMMANDS and not job.finished:
+            return ""
+        if not job.finished:
+            return "has not finished"
+        job.verify()
+    except Damaged as error:
+        return f"has a damaged {error.name}"
+    return None
 
 
 def collect(folders: list[Path]) -> Collection:

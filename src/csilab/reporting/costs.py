@@ -6,6 +6,7 @@ import torch
 
 from csilab.errors import InputError
 from csilab.experiment.build import build_link
+from csilab.experiment.identity import changed_code
 from csilab.link import FeedbackLink
 from csilab.phy.air import Air
 from csilab.phy.records import Pair
@@ -16,6 +17,7 @@ from csilab.reporting.settings import Setting
 from csilab.reporting.tables import key_columns
 from csilab.runs import checkpoint
 from csilab.runs.jobs import CHECKPOINT, Job
+from csilab.runs.migrations import config_from_1
 from csilab.runs.trust import require_trusted
 
 STEPS = {
@@ -76,17 +78,19 @@ def link_costs(link: FeedbackLink) -> dict[str, Cost]:
 
 def scored_link(job: Job) -> FeedbackLink:
     """The link that a job scored. An `evaluate` job holds no weights, and only names their run."""
+    config = job.config if "contents" in job.config else config_from_1(job.config)
+    require_trusted(config, "it")
+    if changed := changed_code(config, config):
+        raise InputError(f"the code of {changed[0]} has changed since the job")
     if (job.folder / CHECKPOINT).exists():
         return checkpoint.load(job.folder)
-    require_trusted(job.config, "it")
-    link = build_link(job.config)
+    link = build_link(config)
     learned = [role for role, part in link.parts.items() if part.learns]
     if learned and (run := job.config.get("run")) is not None:
         stored = checkpoint.read(run)
         if stored.digest() != job.config.get("run_weights"):
             raise InputError(f"run={run} now holds other weights than those that were scored")
-        for role in learned:
-            checkpoint.load_part(link, role, stored, run)
+        checkpoint.load_parts(link, {role: stored.parts[role] for role in learned}, f"run={run}")
     return link
 
 

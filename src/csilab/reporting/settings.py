@@ -6,13 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from csilab.experiment.config import LOCAL_KEYS, flattened
-from csilab.runs.jobs import CONFIG, Job, Row
+from csilab.experiment.config import LOCAL_KEYS, under
+from csilab.experiment.identity import CONTENTS, identity
+from csilab.runs.jobs import Job, Row
 
 TRAINED = "trained."
 """Before a key of the run that an `evaluate` job took its weights from."""
 
-UNSEEN = ("seed", "run", "run_weights", "init", "choices", "source", "command", *LOCAL_KEYS)
+PER_SEED = ("seed", "run", "run_weights", "command")
+"""What may differ between the jobs that are averaged."""
+
+UNREAD = ""
+"""The value of a key that nothing in the job reads."""
 
 Values = dict[str, str]
 
@@ -51,24 +56,15 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _own(job: Job) -> Values:
-    config = job.config
-    values = config["choices"] | dict(flattened({k: config[k] for k in config if k not in UNSEEN}))
-    values["init"] = config.get("init")
-    # A file may change under the same path.
-    values["source"] = json.dumps(config.get("source"), sort_keys=True)
-    return {key: _text(value) for key, value in values.items()}
-
-
 def described(job: Job) -> Values:
-    """All that determines a job's result, but for the seed, under the keys that users type."""
-    values = _own(job)
-    if (run := job.config.get("run")) is None:
-        return values
-    trained = Job(Path(str(run)).expanduser())
-    if not (trained.folder / CONFIG).exists():
-        return values | {f"{TRAINED}run": str(run)}
-    return values | {TRAINED + key: value for key, value in _own(trained).items()}
+    """The job's identity as text, but for the seed, under the keys that users type."""
+    config, run = job.config, job.config.get("run")
+    # A job of 0.1.0 does not record the run that it scored, beyond the name.
+    trained = config.get("trained", {} if run is None else {"run_folder": run})
+    whole = identity(config | {"unread": ()})
+    values = dict.fromkeys(whole, UNREAD) | {k: _text(v) for k, v in job.identity.items()}
+    values |= {TRAINED + key: _text(value) for key, value in trained.items()}
+    return {k: v for k, v in values.items() if not under(k.removeprefix(TRAINED), PER_SEED)}
 
 
 def _determined(key: str, by: Sequence[str], described: Sequence[Values]) -> bool:
@@ -76,18 +72,21 @@ def _determined(key: str, by: Sequence[str], described: Sequence[Values]) -> boo
     return all(
         seen.setdefault(tuple(map(each.get, by)), each.get(key)) == each.get(key)
         for each in described
+        if each.get(key) != UNREAD
     )
 
 
 def varying(described: Sequence[Values]) -> list[str]:
     """The keys that differ, less those that only follow the option taken in their group."""
     every, keys = dict.fromkeys(key for each in described for key in each), list[str]()
-    for key in sorted(every, key=lambda key: key.endswith("source")):
+    for key in sorted(every, key=lambda key: key.endswith(CONTENTS)):
         prefix = TRAINED if key.startswith(TRAINED) else ""
         own = key.removeprefix(prefix)
         group = [prefix + own.split(".")[0]] if "." in own else []
         repeats = prefix and own in every and all(e.get(key) == e.get(own) for e in described)
-        if not repeats and not _determined(key, keys if own == "source" else group, described):
+        if not repeats and not _determined(
+            key, keys if own.endswith(CONTENTS) else group, described
+        ):
             keys.append(key)
     return keys
 
@@ -101,11 +100,13 @@ def settings(jobs: Iterable[Job], swept: Mapping[Path, Values] | None = None) ->
     full, typed = [], []
     for job in jobs:
         own = {k: v for k, v in (swept or {}).get(job.folder, {}).items() if k != "seed"}
-        values = described(job) | {k: v for k, v in own.items() if k.split(".")[0] in LOCAL_KEYS}
-        if (identity := json.dumps(values, sort_keys=True)) not in groups:
+        own |= {key: UNREAD for key in own if under(key, job.config.get("unread", ()))}
+        values = described(job) | {k: v for k, v in own.items() if under(k, LOCAL_KEYS)}
+        read = json.dumps({k: v for k, v in values.items() if v != UNREAD}, sort_keys=True)
+        if read not in groups:
             full.append(values)
             typed.append(own)
-        groups[identity].setdefault(job.config["seed"], job)
+        groups[read].setdefault(job.config["seed"], job)
     one_sweep = all(own.keys() == typed[0].keys() and "run" not in own for own in typed)
     if not (one_sweep and len(set(map(label, typed))) == len(typed)):
         keys = varying(full)

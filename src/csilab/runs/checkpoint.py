@@ -1,36 +1,34 @@
 """One file with a whole link: its weights, its fitted baselines and its config."""
 
 import hashlib
-import pickle
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
+from csilab.data.tensors import load_tensors, save_tensors
 from csilab.errors import InputError
 from csilab.experiment.build import build_link
 from csilab.experiment.config import LOCAL_KEYS, Config
 from csilab.link import ROLES, FeedbackLink
 from csilab.runs.jobs import CHECKPOINT
+from csilab.runs.migrations import FORMAT_VERSION, migrated
 from csilab.runs.trust import require_trusted
-from csilab.storage import atomic
 
-FORMAT_VERSION = 1
-
-State = dict[str, Tensor]
+States = dict[str, dict[str, Tensor]]
+"""The weights of some parts of a link, by role."""
 
 
 class Checkpoint(NamedTuple):
-    """`parts` holds each role's weights, and `baselines` each fitted selector's.
+    """`parts` holds the link's weights, and `baselines` those of each fitted baseline.
 
     `seen` holds the fingerprints of the stored samples that the run must not be scored on.
     """
 
     config: Config
-    parts: dict[str, State]
-    baselines: dict[str, State]
+    parts: States
+    baselines: dict[str, States]
     seen: Tensor
 
     def digest(self) -> str:
@@ -38,65 +36,73 @@ class Checkpoint(NamedTuple):
         tensors = (tensor for state in self.parts.values() for tensor in state.values())
         return hashlib.sha256(b"".join(t.numpy().tobytes() for t in tensors)).hexdigest()[:20]
 
-
-def state_of(module: torch.nn.Module) -> State:
-    return {name: tensor.cpu() for name, tensor in module.state_dict().items()}
-
-
-def save(
-    folder: Path, config: Config, link: FeedbackLink, baselines: dict[str, State], seen: Tensor
-) -> None:
-    checkpoint = Checkpoint(
-        {key: value for key, value in config.items() if key not in LOCAL_KEYS},
-        {role: state_of(part) for role, part in link.parts.items()},
-        baselines,
-        seen,
-    )
-    with atomic(folder / CHECKPOINT) as partial:
-        torch.save({"format_version": FORMAT_VERSION, **checkpoint._asdict()}, partial)
+    def link(self, label: str) -> FeedbackLink:
+        """The trained link, on the CPU. `label` names the checkpoint in an error."""
+        link = build_link(self.config)
+        load_parts(link, {role: self.parts[role] for role in ROLES}, label)
+        return link
 
 
-def read(run: Path | str, allow: Collection[str] = (), key: str = "run") -> Checkpoint:
-    """The checkpoint of a run's folder, or the file itself.
+def states(link: FeedbackLink, roles: Collection[str] = ROLES) -> States:
+    return {r: {k: v.cpu() for k, v in link.parts[r].state_dict().items()} for r in roles}
 
-    It may only name targets that the user's own config groups name, or that `allow` lists.
-    """
+
+def load_parts(link: FeedbackLink, weights: States, label: str) -> None:
+    for role, state in weights.items():
+        try:
+            link.parts[role].load_state_dict(state)
+        except RuntimeError:
+            raise InputError(
+                f"{label} has {role} weights of another shape than this config and code build"
+            ) from None
+
+
+def save(folder: Path, checkpoint: Checkpoint) -> None:
+    config = {key: value for key, value in checkpoint.config.items() if key not in LOCAL_KEYS}
+    fields = checkpoint._replace(config=config)._asdict()
+    save_tensors(folder / CHECKPOINT, {"format_version": FORMAT_VERSION, **fields})
+
+
+def locate(run: Path | str, key: str = "run") -> Path:
+    """The checkpoint of a run's folder, or the file itself."""
     path = Path(str(run)).expanduser()
     path = path if path.is_file() else path / CHECKPOINT
     if not path.is_file():
         raise InputError(f"{key}={run} is not a trained run: there is no {path}")
-    try:
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
-        raise InputError(f"{key}={run}: {path} is damaged, or holds more than plain data") from None
+    return path
+
+
+def read(run: Path | str, allow: Collection[str] = (), key: str = "run") -> Checkpoint:
+    """A run's checkpoint, of any released format version.
+
+    It may only name targets that the user's own config groups name, or that `allow` lists.
+    """
+    path = locate(run, key)
+    stored = load_tensors(path, f"restore it from a copy, or train {key}={run} again")
     if not isinstance(stored, dict) or "format_version" not in stored:
         raise InputError(f"{key}={run}: {path} is not a csilab checkpoint")
-    if stored["format_version"] != FORMAT_VERSION:
+    if stored["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{key}={run} has format version {stored['format_version']}, and this csilab reads "
-            f"version {FORMAT_VERSION}: upgrade csilab"
+            f"up to version {FORMAT_VERSION}: upgrade csilab"
         )
-    # Checkpoints of simulated channels need no fingerprints.
-    stored.setdefault("seen", torch.empty(0, 6))
-    if not all(isinstance(stored.get(field), dict) for field in ("config", "parts", "baselines")):
-        raise InputError(f"{key}={run}: {path} is not a whole csilab checkpoint")
-    require_trusted(stored["config"], f"{key}={run}", allow)
-    return Checkpoint(*(stored[field] for field in Checkpoint._fields))
+    try:
+        stored = migrated(stored)
+        checkpoint = Checkpoint(*(stored[field] for field in Checkpoint._fields))
+    except (KeyError, TypeError):
+        raise InputError(f"{key}={run}: {path} is not a whole csilab checkpoint") from None
+    require_trusted(checkpoint.config, f"{key}={run}", allow)
+    return checkpoint
 
 
 def load(run: Path | str, allow: Collection[str] = ()) -> FeedbackLink:
-    """The trained link of a run, on the CPU."""
-    checkpoint = read(run, allow)
-    link = build_link(checkpoint.config)
-    for role in ROLES:
-        load_part(link, role, checkpoint, run)
-    return link
+    """The trained link of a run, on the CPU.
 
+    Args:
+        run: The run's folder, or its link.ckpt.
+        allow: The `_target_` of each part of your own that the run uses.
 
-def load_part(link: FeedbackLink, role: str, checkpoint: Checkpoint, run: Path | str) -> None:
-    try:
-        link.parts[role].load_state_dict(checkpoint.parts[role])
-    except RuntimeError:
-        raise InputError(
-            f"run={run} has {role} weights of another shape than its code now builds: train again"
-        ) from None
+    Example:
+        link = load("outputs/first", allow=["shrunk.Shrunk"])
+    """
+    return read(run, allow).link(f"run={run}")

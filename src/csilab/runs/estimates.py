@@ -25,7 +25,7 @@ from csilab.storage import require_disk
 def _inputs(data: ChannelData) -> tuple[Batches, NDArray[np.int64], int]:
     """A stored source whole, or a simulator's test split; each sample's place; and the places."""
     if isinstance(data.source, Stored):
-        return data.whole(), *data.source.positions()
+        return data.unsplit(data.source.whole()), *data.source.positions()
     test = data.batches(Split.TEST)
     return test, np.arange(len(test.samples)), len(test.samples)
 

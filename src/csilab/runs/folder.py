@@ -9,10 +9,12 @@ from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
+from csilab.console import say
 from csilab.errors import InputError
-from csilab.experiment.config import LOCAL_KEYS, Config, differences
-from csilab.runs.jobs import CONFIG, PLAN
-from csilab.storage import atomic
+from csilab.experiment.config import Config, differences
+from csilab.experiment.identity import CONTENTS, identity
+from csilab.runs.jobs import CONFIG, CURVES, PLAN, Job
+from csilab.storage import write_text
 
 
 def output_folder() -> Path:
@@ -38,8 +40,10 @@ def tidy() -> Iterator[None]:
 @contextmanager
 def claim(config: Config) -> Iterator[Path]:
     """Hold this job's folder, and record the config in it. Check all input before this."""
-    folder = output_folder()
-    config = {"command": HydraConfig.get().job.config_name} | config
+    folder, job = output_folder(), Job(output_folder())
+    text = yaml.safe_dump(
+        {"command": HydraConfig.get().job.config_name} | config, sort_keys=False, allow_unicode=True
+    )
     if (folder / PLAN).exists():
         raise InputError(f"{folder} holds a sweep, so choose another folder")
     try:
@@ -47,21 +51,30 @@ def claim(config: Config) -> Iterator[Path]:
     except Timeout:
         raise InputError(f"another command is running in {folder}") from None
     with lock:
-        if (folder / CONFIG).exists():
-            _check_same(folder, config)
-        for left_by_a_killed_job in folder.glob(".*.partial*"):
-            left_by_a_killed_job.unlink()
-        with atomic(folder / CONFIG) as partial:
-            text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-            partial.write_text(text, encoding="utf-8")
+        if (folder / CONFIG).exists() or job.finished:
+            _check_same(job, identity(yaml.safe_load(text)))
+        if not job.finished:
+            (folder / CURVES).unlink(missing_ok=True)
+            write_text(folder / CONFIG, text)
         yield folder
 
 
-def _check_same(folder: Path, config: Config) -> None:
-    stored = yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8"))
-    old, new = ({k: v for k, v in c.items() if k not in LOCAL_KEYS} for c in (stored, config))
-    if changed := differences(old, yaml.safe_load(yaml.safe_dump(new))):
+def _check_same(job: Job, new: Config) -> None:
+    """Changed code or inputs may go on with an unfinished job, but never replace a result."""
+    old = job.identity
+    derived = [key for key in old | new if key.endswith((CONTENTS, "_weights"))]
+    settings = ({k: v for k, v in each.items() if k not in derived} for each in (old, new))
+    if changed := differences(*settings):
         raise InputError(
-            f"{folder} holds a different command, so choose another folder: "
+            f"{job.folder / CONFIG} records a different command, so choose another folder: "
             + ", ".join(changed[:3])
         )
+    stale = [key.removesuffix(CONTENTS) for key in derived if old.get(key) != new.get(key)]
+    named = ", ".join(f"{key}={new[key]}" if key in new else key for key in stale[:3])
+    if stale and job.finished:
+        raise InputError(
+            f"{job.folder} holds a result from before a change to the code or the data of "
+            f"{named}, so choose another folder"
+        )
+    if stale:
+        say(f"The code or the data of {named} has changed, so what depends on it is done again.")

@@ -1,89 +1,77 @@
-"""`run=DIR`: a stored config as the base, and which changes its weights allow."""
-
-import copy
+"""`run=DIR` and `init=DIR`: what a job takes from a trained run, and which changes it allows."""
 
 from csilab.errors import InputError
-from csilab.experiment.build import build_link, trained_recipe
-from csilab.experiment.config import LOCAL_KEYS, Config, differences, flattened
-from csilab.link import ROLES, FeedbackLink
-from csilab.runs.checkpoint import Checkpoint, load_part
-
-FREE_SYSTEM_KEYS = (
-    "users",
-    "ue_antennas",
-    "tilt_deg",
-    "site_distance_m",
-    "power_dbm",
-    "ue_power_dbm",
-    "noise_figure_db",
+from csilab.experiment.build import assumed, build_part, method_name
+from csilab.experiment.config import (
+    LOCAL_KEYS,
+    Config,
+    differences,
+    flattened,
+    lookup,
+    under,
+    updated,
 )
-"""They change the channels or the rates, and nothing that a weight stands for."""
+from csilab.link import ROLES, FeedbackLink
+from csilab.runs.checkpoint import Checkpoint, load_parts
 
 TRAINING_KEYS = ("experiment", "training", "seed")
-ARGUMENT_KEYS = {
-    "num_ports": "ports.count",
-    "oversampling": "ports.oversampling",
-    "padding": "padding.mode",
-    "criterion": "loss",
-    "shortcut_weight": "shortcut.w",
-    "system": "system",
-}
+ABSENT = object()
 
 
 def overridden(stored: Config, composed: Config, typed: list[str]) -> Config:
     """The stored config, changed only by the typed keys. A typed group is replaced whole."""
-    config = copy.deepcopy(stored) | {key: composed[key] for key in (*LOCAL_KEYS, "run")}
+    label, own = f"run={composed['run']}", (*LOCAL_KEYS, "run")
     for key in typed:
-        if key.split(".")[0] in TRAINING_KEYS:
-            raise InputError(f"{key} sets up training, and run={config['run']} is already trained")
+        if under(key, TRAINING_KEYS):
+            raise InputError(f"{key} sets up training, and {label} is already trained")
     groups = [key for key in typed if key in composed["choices"]]
     if "selector" in groups and composed["choices"]["selector"] != stored["choices"]["selector"]:
         groups.append("reconstructor")
-    for group in groups:
-        config[group], config["choices"][group] = composed[group], composed["choices"][group]
-    for key in typed:
-        *parents, name = key.split(".")
-        if key in groups or key.split(".")[0] in (*LOCAL_KEYS, "run"):
-            continue
-        node, value = config, composed
-        for parent in parents:
-            node, value = node.get(parent, {}), value.get(parent, {})
-        if not isinstance(node, dict) or name not in node or name not in value:
-            raise InputError(f"{key}={value.get(name)} is not a key of run={config['run']}")
-        node[name] = value[name]
+    config = stored | {key: composed[key] for key in (*own, *groups)}
+    config["choices"] = stored["choices"] | {group: composed["choices"][group] for group in groups}
+    for key in (key for key in typed if not under(key, (*own, *groups))):
+        value = lookup(composed, key, ABSENT)
+        if key.startswith("baselines."):
+            value = None if value is ABSENT else value
+        elif value is ABSENT or lookup(config, key, ABSENT) is ABSENT:
+            raise InputError(f"{key}={lookup(composed, key)} is not a key of {label}")
+        config = updated(config, {key: value})
     return config
-
-
-def weights_key(config: Config, role: str) -> Config:
-    """All that a part's weights assume, under the keys that users type."""
-    assumed = {role: config["choices"][role]}
-    for name, value in trained_recipe(config, role).items():
-        if name == "system":
-            value = {key: item for key, item in value.items() if key not in FREE_SYSTEM_KEYS}
-        assumed[f"{role}.{name}" if name in config[role] else ARGUMENT_KEYS[name]] = value
-    return assumed
 
 
 def restore(link: FeedbackLink, config: Config, checkpoint: Checkpoint) -> None:
     """Give each part that learns its stored weights, or refuse what would invalidate them."""
-    trained = build_link(checkpoint.config)
+    label, before = f"run={config['run']}", checkpoint.config
     for role in ROLES:
-        part = link.parts[role]
-        # A trained codebook or reconstructor may give way to one that needs no weights.
-        if part.learns or (role == "selector" and trained.selector.learns):
-            old, new = weights_key(checkpoint.config, role), weights_key(config, role)
-            if changed := differences(old, new):
-                raise InputError(
-                    f"{changed[0]} does not fit the trained {role} of run={config['run']}"
-                )
-            load_part(link, role, checkpoint, config["run"])
+        # A trained codebook or reconstructor may be replaced with one that needs no weights.
+        if link.parts[role].learns or (role == "selector" and build_part(before, role).learns):
+            require_same(assumed(before, role), assumed(config, role), role, label)
+            load_parts(link, {role: checkpoint.parts[role]}, label)
     if link.reconstructor.learns:
         old, new = (
             {"selector": each["choices"]["selector"]}
             | dict(flattened(each["selector"], "selector."))
-            for each in (checkpoint.config, config)
+            for each in (before, config)
         )
-        if changed := [line for line in differences(old, new) if "_target_" not in line]:
-            raise InputError(
-                f"{changed[0]} does not fit the trained reconstructor of run={config['run']}"
-            )
+        require_same(old, new, "reconstructor", label)
+
+
+def require_same(old: Config, new: Config, role: str, label: str) -> None:
+    if changed := differences(old, new):
+        raise InputError(f"{changed[0]} does not fit the trained {role} of {label}")
+
+
+def start_from(link: FeedbackLink, config: Config, earlier: Checkpoint) -> list[str]:
+    """Give the link the weights of each learned part that `init` shares, and name those parts."""
+    taken = [
+        role
+        for role, part in link.parts.items()
+        if part.learns and earlier.config["choices"][role] == config["choices"][role]
+    ]
+    if not taken:
+        raise InputError(
+            f"init={config['init']} trained {method_name(earlier.config)}, which shares no "
+            f"learned part with {method_name(config)}"
+        )
+    load_parts(link, {role: earlier.parts[role] for role in taken}, f"init={config['init']}")
+    return taken

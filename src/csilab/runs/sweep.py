@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from hydra.core.hydra_config import HydraConfig
 
+from csilab.errors import InputError
 from csilab.runs.folder import sweep_folder
 from csilab.runs.jobs import PLAN, Job
 
@@ -26,7 +27,12 @@ class Sweep:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.plan = json.loads((folder / PLAN).read_text(encoding="utf-8"))
+        try:
+            self.plan = json.loads((folder / PLAN).read_bytes())
+        except ValueError:
+            raise InputError(
+                f"{folder / PLAN} is damaged: delete it, and run the sweep again"
+            ) from None
 
     @property
     def keys(self) -> list[str]:

@@ -16,7 +16,7 @@ from csilab.phy.records import Record
 from csilab.runs.folder import sweep_folder
 from csilab.runs.jobs import CHECKPOINT, CURVES
 from csilab.runs.sweep import swept_values
-from csilab.storage import atomic
+from csilab.storage import atomic, write_text
 
 RUN_ID = "wandb-id.txt"
 
@@ -40,7 +40,10 @@ class Tracker:
     def curve(self, stage: str, record: Record) -> None:
         self.points.append({"stage": stage} | record)
         columns = dict.fromkeys(key for point in self.points for key in point)
-        with atomic(self.folder / CURVES) as partial, partial.open("w", newline="") as file:
+        with (
+            atomic(self.folder / CURVES) as partial,
+            partial.open("w", newline="", encoding="utf-8") as file,
+        ):
             writer = csv.DictWriter(file, columns)
             writer.writeheader()
             writer.writerows(self.points)
@@ -108,8 +111,7 @@ def _start(config: Config, folder: Path, command: str) -> Any:
 
     logger = config["logger"]
     if not (folder / RUN_ID).exists():
-        with atomic(folder / RUN_ID) as partial:
-            partial.write_text(uuid.uuid4().hex[:12])
+        write_text(folder / RUN_ID, uuid.uuid4().hex[:12])
     run_id = (folder / RUN_ID).read_text()
     # An offline run cannot resume. The new attempt logs every curve again, and replaces the old.
     for attempt in (folder / "wandb").glob(f"offline-run-*-{run_id}"):
@@ -132,8 +134,8 @@ def _start(config: Config, folder: Path, command: str) -> Any:
         job_type=command,
         group=sweep.name if sweep else None,
         tags=[str(config["figures"])] if config["figures"] else None,
-        name=",".join(names.values()) or method,
-        config=config | columns,
+        name=",".join(names.values()) or str(config["name"] or method),
+        config={k: v for k, v in config.items() if k not in ("contents", "trained")} | columns,
         settings=wandb.Settings(silent=True, console="off"),
     )
 

@@ -1,19 +1,37 @@
 """The interface of a selector."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Iterable
+from typing import ClassVar, Literal, Protocol, runtime_checkable
+
+from torch import Tensor
 
 from csilab.part import Part
-from csilab.phy.records import PortRequest, Uplink
+from csilab.phy.air import Batch
+from csilab.phy.records import FitLog, PortRequest, Uplink
 from csilab.phy.selection import Selection
+
+
+@runtime_checkable
+class SelectorFit(Protocol):
+    def fit(self, batches: Iterable[Batch]) -> FitLog | None:
+        """Learn from the training batches, which can be iterated more than once."""
+
+
+@runtime_checkable
+class SelectorLoss(Protocol):
+    def loss(self, batch: Batch, request: PortRequest) -> Tensor:
+        """The number that training lowers."""
 
 
 class Selector(Part, ABC):
     """Chooses CSI-RS ports at the base station.
 
-    A constructor may ask for `system` and `oversampling`. A selector that learns defines
-    `fit(batches)`, on a re-iterable collection of `Batch`, or `loss(batch, request)`.
+    A constructor may ask for `system` and `oversampling`. A selector that learns implements
+    `SelectorFit`, `SelectorLoss` or both.
     """
+
+    protocols: ClassVar = {"fit": SelectorFit, "loss": SelectorLoss}
 
     observes: Literal["nothing", "uplink", "clean_uplink", "downlink"] = "uplink"
     """What the link hands to `forward`. The last two make an oracle."""

@@ -7,7 +7,7 @@ import torch
 
 from csilab.channels.base import Split
 from csilab.data.batches import Batches
-from csilab.data.splits import ChannelData
+from csilab.data.splits import Splits
 from csilab.phy.air import Air, Batch
 from csilab.phy.drops import dealt
 from csilab.phy.linalg import lookup
@@ -39,7 +39,7 @@ class Shuffled:
 class Loaders(pl.LightningDataModule):
     """`batch_size` is that of all processes together."""
 
-    def __init__(self, data: ChannelData, batch_size: int) -> None:
+    def __init__(self, data: Splits, batch_size: int) -> None:
         super().__init__()
         self.data, self.batch_size = data, batch_size
 

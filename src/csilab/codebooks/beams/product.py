@@ -52,6 +52,8 @@ class ProductQuantizer(Codebook):
     error_ratio: Tensor
     fitted: Tensor
 
+    num_ports: int
+
     def __init__(
         self,
         num_ports: int,

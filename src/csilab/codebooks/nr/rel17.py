@@ -29,7 +29,6 @@ from csilab.phy.records import Channel, Feedback, Groups, Report
 from csilab.phy.system import System
 
 PORT_COUNTS = (4, 8, 12, 16, 24, 32)
-DEFAULT_WINDOW = 4
 CLAUSE = "TS 38.214 clause 5.2.2.2.7"
 
 
@@ -62,20 +61,21 @@ class Rel17(EnhancedCodebook):
         param_combination: int = 4,
         rank: int = 1,
         search: str = "coherent",
-        window: int = DEFAULT_WINDOW,
+        window: int = 4,
     ) -> None:
         super().__init__(system, num_ports, rank, 4)
         check_integer("codebook.param_combination", param_combination, high=8)
         check_choice("codebook.search", search, SEARCHES)
         check_integer("codebook.window", window)
         check_choice("codebook.window", window, (2, 4))
-        _check_configuration(system, num_ports, param_combination, rank, window)
+        _check_configuration(system, num_ports, param_combination, rank)
         row = TABLES["rel17"][str(param_combination)]
         self.coherent = search == "coherent"
         self.num_taps, self.num_beams = row["taps"], round(row["alpha"] * self.csi_rs_ports)
         self.max_nonzero = math.ceil(row["beta"] * self.num_beams * self.num_taps)
         self.port_sets = Subsets(self.csi_rs_ports // 2, self.num_beams // 2)
         self.window = window if self.num_taps == 2 else 1
+        self.unread = {"window": "this combination has one tap"} if self.num_taps == 1 else {}
         self.max_bits = self.size(self.max_count)
         self.relative_error = INNER_LEVEL if self.max_count == self.places else None
         # The most coefficients that, with their bitmap, take no more room than the full report.
@@ -197,9 +197,7 @@ class Rel17(EnhancedCodebook):
         return Rel17Fields(i12=i12, i16=i16, i18=header["i18"], **coefficients._asdict())
 
 
-def _check_configuration(
-    system: System, num_ports: int | None, number: int, rank: int, window: int
-) -> None:
+def _check_configuration(system: System, num_ports: int | None, number: int, rank: int) -> None:
     ports, source = num_ports, f"ports.count={num_ports}"
     if num_ports is None:
         ports = system.antennas
@@ -217,8 +215,6 @@ def _check_configuration(
         raise InputError(f"{setting} is barred with {source} and codebook.rank={rank} ({CLAUSE})")
     if row["taps"] == 1:
         check_wideband("Rel-17", system)
-        if window != DEFAULT_WINDOW:
-            raise InputError(f"codebook.window={window} has no effect on the one tap of {setting}")
     elif system.subbands == 1:
         raise InputError(f"{setting} has two taps, which system.subbands=1 lacks ({CLAUSE})")
     else:

@@ -1,0 +1,2 @@
+# Only the link and perfect CSI. Add entries as in standard.yaml.
+{}

@@ -1,7 +1,0 @@
-# @package _global_
-defaults:
-  - override /selector: antennas
-  - override /codebook: rel16
-  - override /reconstructor: none
-
-codebook: {param_combination: 3}

@@ -1,0 +1,114 @@
+"""The commands as Python calls. Each takes the overrides that its command takes, as strings."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from hydra import compose, initialize_config_module
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, read_write
+from torch.utils.data import DataLoader
+
+from csilab.channels.base import Simulator, Split, Stored
+from csilab.commands import job
+from csilab.data.batches import CPU
+from csilab.data.splits import SPLITS
+from csilab.errors import InputError, check_choice, check_integer
+from csilab.experiment.build import build_source
+from csilab.experiment.config import register_points, targets
+from csilab.experiment.data import build_data
+from csilab.experiment.typed import for_stored_run, resolved, running
+from csilab.link import FeedbackLink
+from csilab.phy.records import Pair
+from csilab.runs.checkpoint import load
+from csilab.runs.folder import output_folder
+from csilab.runs.plan import Plan
+
+
+@contextmanager
+def _command(name: str, overrides: Sequence[str], config_dir: Any = None) -> Iterator[DictConfig]:
+    """Stand where a job of that command stands."""
+    extra = [f"hydra.searchpath=[{_quoted(Path(config_dir).absolute())}]"] if config_dir else []
+    register_points()
+    with initialize_config_module("csilab.conf", version_base="1.3"):
+        try:
+            composed = compose(name, [*for_stored_run(overrides), *extra], return_hydra_config=True)
+        except HydraException as error:
+            raise InputError(str(error)) from None
+    if composed.hydra.sweeper.params:
+        raise InputError("that experiment is a sweep, so run it with csilab-train")
+    with read_write(composed.hydra):
+        composed.hydra.runtime.output_dir = str(Path(composed.hydra.run.dir).absolute())
+    with running(composed) as cfg:
+        yield cfg
+
+
+def _quoted(value: Any) -> str:
+    return QuotedString(str(value), Quote.single).with_quotes()
+
+
+def simulate(num_samples: int, *overrides: str) -> Pair:
+    """The channels that `csilab-simulate` would write, in memory.
+
+    Example:
+        downlink, uplink = simulate(1000, "channel=umi", "seed=1")
+    """
+    check_integer("num_samples", num_samples)
+    with _command("simulate", overrides) as cfg:
+        source = build_source(config := resolved(cfg))
+    assert isinstance(source, Simulator)
+    return source.sample(num_samples, config["seed"])
+
+
+def load_channels(path: Path | str, *overrides: str) -> Pair:
+    """Every usable sample of a channel file, as `csilab-evaluate` reads it.
+
+    Example:
+        pair = load_channels("H.mat", "channel.axes=[antenna,sample]", "system=linear")
+    """
+    with _command("inspect", [f"channel.path={_quoted(path)}", *overrides]) as cfg:
+        source = build_source(resolved(cfg))
+    assert isinstance(source, Stored)
+    return source.whole().read(np.arange(len(source.whole())))
+
+
+def dataloader(
+    split: str, *overrides: str, batch_size: int = 320, config_dir: Path | str | None = None
+) -> DataLoader[Any]:
+    """PyTorch's loader of the split "train", "validation" or "test", which yields `Batch`es.
+
+    Training batches have a new order and new noise in each epoch. The others have the noise and,
+    if `batch_size` is a multiple of `system.users`, the drops that the commands give them.
+
+    Example:
+        for batch in dataloader("test", "run=outputs/first"):
+            print(batch.downlink.shape, batch.uplink.channel.shape)
+    """
+    splits = {each.name.lower(): each for each in SPLITS}
+    check_choice("split", split, splits)
+    check_integer("batch_size", batch_size)
+    with _command("evaluate", overrides, config_dir) as cfg:
+        if cfg.run is None:
+            batches = build_data(resolved(cfg), CPU).batches(splits[split])
+        else:
+            plan = Plan(cfg, on_cpu=True)
+            batches = plan.test() if split == "test" else plan.data.batches(splits[split])
+    return batches.loader(batch_size, fresh=splits[split] == Split.TRAIN)
+
+
+def train(
+    *overrides: str, folder: Path | str | None = None, config_dir: Path | str | None = None
+) -> FeedbackLink:
+    """Do what `csilab-train` does, in `folder`, and return the trained link on the CPU.
+
+    Example:
+        link = train("selector=wiener", "ports.count=16", folder="outputs/wiener")
+    """
+    place = [] if folder is None else [f"hydra.run.dir={_quoted(folder)}"]
+    with _command("train", [*overrides, *place], config_dir) as cfg:
+        (output := output_folder()).mkdir(parents=True, exist_ok=True)
+        job.run(cfg)
+        return load(output, allow=[name for _, name in targets(resolved(cfg))])

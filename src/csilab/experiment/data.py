@@ -1,0 +1,28 @@
+"""The channels that a config names, with the cache under their identity."""
+
+from pathlib import Path
+
+import torch
+
+from csilab.data.splits import ChannelData, Sizes
+from csilab.errors import InputError
+from csilab.experiment.build import build_air, build_source
+from csilab.experiment.config import Config, is_own
+from csilab.experiment.constructors import construct
+from csilab.experiment.identity import contents, identity_digest
+from csilab.phy.system import BUDGET_KEYS
+
+NOT_IN_CHANNELS = tuple(f"system.{key}" for key in ("users", *BUDGET_KEYS))
+"""No simulator of csilab reads these. One of the user's own may."""
+
+
+def build_data(config: Config, device: torch.device) -> ChannelData:
+    """The configured channels. Nothing is simulated until a split is read."""
+    sizes, source = construct("data", Sizes, config["data"]), build_source(config)
+    if not isinstance(config["cache"], str | int):
+        raise InputError(f"cache={config['cache']} must name a folder")
+    own = {key: config[key] for key in ("system", "channel")}
+    without = () if is_own(own) else NOT_IN_CHANNELS
+    name = identity_digest(own | {"contents": contents(own)}, without)
+    cache = Path(str(config["cache"])).expanduser() / name
+    return ChannelData(source, build_air(config, source), sizes, cache, device)

@@ -1,0 +1,82 @@
+"""Settings that would have no effect. A job refuses one that is typed, and leaves the rest out of
+its identity. Each is a dotted key, or a group, with the reason."""
+
+from collections.abc import Iterable, Mapping
+
+from csilab.channels.base import Source
+from csilab.errors import InputError
+from csilab.experiment.build import INJECTED
+from csilab.experiment.config import under
+from csilab.phy.air import BUDGET, Air
+
+Unread = dict[str, str]
+
+
+def reason(keys: Iterable[str], unread: Mapping[str, str]) -> str | None:
+    """Why none of `keys` is read, or None if one of them is."""
+    reasons = [next((why for k, why in unread.items() if under(key, [k])), None) for key in keys]
+    return reasons[0] if all(reasons) else None
+
+
+def refuse_unread(typed: Mapping[str, list[str]], unread: Mapping[str, str]) -> None:
+    """Refuse a typed setting if none of the keys that it changes is read."""
+    for setting, keys in typed.items():
+        if why := reason(keys, unread):
+            raise InputError(f"{setting} would have no effect, since {why}")
+
+
+def by_parts(read: Iterable[str]) -> Unread:
+    """The injected keys that no part asks for. A group of one key counts whole."""
+    why = "no part of the link or of a baseline takes it"
+    left = [key for key in INJECTED.values() if key not in {"system", *read}]
+    return {key if key.startswith("ports.") else key.split(".")[0]: why for key in left}
+
+
+def by_source(source: Source) -> Unread:
+    """The keys of `system` that only the channels can read, and these do not."""
+    names = ["tilt_deg", "site_distance_m", *([] if source.has_uplink else ["uplink_hz"])]
+    why = "these channels do not depend on it"
+    return {f"system.{name}": why for name in names if name in source.ignores}
+
+
+def by_air(air: Air, has_uplink: bool, trains: bool) -> Unread:
+    """The keys of the noise, the conditions and the link budget that the others switch off."""
+    snr, system, conditions = air.snr, air.system, air.conditions
+    uplink_range = ("snr.low_db", "snr.high_db")
+    overhead = ("conditions.pilot_overhead", "conditions.pilot_period_slots")
+    rules = (
+        (
+            not has_uplink,
+            "these channels have no uplink",
+            ("snr.db", "snr.noise_error_db", *uplink_range),
+        ),
+        (
+            not trains,
+            "that range is for training, and nothing is trained: set snr.db",
+            uplink_range,
+        ),
+        (
+            snr.csi_rs_db is None,
+            "CSI-RS has no noise: set snr.csi_rs_db",
+            ("conditions.pilot_elements",),
+        ),
+        (
+            not air.has_rates,
+            "there is no rate: set snr.downlink_db",
+            (*overhead, "conditions.regularization"),
+        ),
+        (not conditions.pilot_overhead, "conditions.pilot_overhead is false", overhead[1:]),
+        (system.users == 1, "one user needs no zero-forcing", ("conditions.regularization",)),
+        (system.subbands == 1, "one subband shows no delay", ("conditions.timing_offset_ns",)),
+        (
+            not air.uses_path_loss,
+            "no link budget applies",
+            ("system.power_dbm", "system.noise_figure_db"),
+        ),
+        (
+            snr.db != BUDGET or not has_uplink,
+            "only snr.db=budget reads it",
+            ("system.ue_power_dbm",),
+        ),
+    )
+    return {key: why for holds, why, keys in rules[::-1] if holds for key in keys}

@@ -1,0 +1,181 @@
+"""All that a `train` or `evaluate` job will do, built and checked before any work starts."""
+
+from omegaconf import DictConfig
+
+from csilab.channels.base import Split, Stored
+from csilab.data.batches import CPU, Batches
+from csilab.errors import InputError
+from csilab.experiment import unread as unread_keys
+from csilab.experiment.baselines import Baseline, plan_baselines
+from csilab.experiment.build import WITHOUT_UPLINK, assumed, build_link, reads
+from csilab.experiment.config import Config, differences, is_own, lookup
+from csilab.experiment.constructors import construct
+from csilab.experiment.data import build_data
+from csilab.experiment.identity import RECORDS, changed_code, contents, identity
+from csilab.experiment.stages import plan_stages
+from csilab.experiment.typed import resolved, typed_keys, typed_settings
+from csilab.link import ROLES, FeedbackLink
+from csilab.phy.system import System
+from csilab.runs import checkpoint
+from csilab.runs.checkpoint import Checkpoint, load_parts
+from csilab.runs.stored import overridden, restore, start_from
+from csilab.runs.unseen import check_test_part, unseen
+from csilab.storage import digest, file_digest
+from csilab.training.schedule import Hardware, Stage
+
+TRAINING_SIZES = ("data.train_samples", "data.val_samples")
+
+
+class Plan:
+    """The link, the data, the stages and the baselines of the running job.
+
+    `config` is what the job's folder records. `unread` holds the settings that nothing reads,
+    `typed` those that the user typed, and `left_out` the reason for each missing baseline. With
+    `on_cpu`, the plan is made with no regard to GPUs.
+    """
+
+    def __init__(self, cfg: DictConfig, on_cpu: bool = False) -> None:
+        config = resolved(cfg)
+        self.typed = typed_settings(cfg, config["choices"])
+        self.trains, self.notes = "init" in config and "run" not in config, list[str]()
+        self.runs: dict[str, Checkpoint] = {}
+        self.files: dict[str, str] = {}
+        self.init = self._read("init", config.get("init"))
+        self.run = self._read("run", config.get("run"))
+        if self.run:
+            config = overridden(self.run.config, config, typed_keys())
+        self.config = config
+        self.hardware = construct("trainer", Hardware, config["trainer"])
+        self.link, device = build_link(config), CPU if on_cpu else self.hardware.device()
+        started = start_from(self.link, config, self.init) if self.init else []
+        if self.run:
+            restore(self.link, config, self.run)
+        self.link.to(device)
+        self.data = build_data(config, device)
+        source = self.data.source
+        if self.link.needs_uplink and not source.has_uplink:
+            raise InputError(
+                f"selector={config['choices']['selector']} needs an uplink, and channel="
+                f"{config['choices']['channel']} has none: {WITHOUT_UPLINK}"
+            )
+        config["source"] = source.identity() if isinstance(source, Stored) else None
+        self.in_splits = self.trains or not isinstance(source, Stored) or self._trained_on_source()
+        self.stages, self.unread = self._plan_stages(started)
+        self.baselines, self.left_out = plan_baselines(
+            config, self.link, source.has_uplink, self._baseline_run
+        )
+        self.to_fit = [key for key in list(self.baselines) if not self._has_weights(key)]
+        self.unread = self._unread() | self.unread
+        self._record()
+
+    def test(self) -> Batches:
+        """The samples to score, none of which any part was trained on."""
+        if not self.in_splits:
+            test, notes = unseen(self.config, self.data, self.runs)
+            self.notes += notes
+            return test
+        test = self.data.batches(Split.TEST)
+        if isinstance(self.data.source, Stored):
+            check_test_part(test, self.runs)
+        return test
+
+    def _read(self, key: str, run: str | None) -> Checkpoint | None:
+        if run is None:
+            return None
+        self.files[key] = file_digest(checkpoint.locate(run, key))[:20]
+        return self.runs.setdefault(f"{key}={run}", checkpoint.read(run, key=key))
+
+    def _baseline_run(self, key: str, run: str) -> tuple[Config, FeedbackLink]:
+        stored = self._read(f"baselines.{key}.run", run)
+        assert stored is not None
+        trained, ours = stored.link(f"baselines.{key}.run={run}"), self.link.system
+        if changed := differences(System(**stored.config["system"]).geometry, ours.geometry):
+            raise InputError(f"system.{changed[0]} does not fit baselines.{key}.run={run}")
+        trained.system = ours
+        return stored.config, trained
+
+    def _trained_on_source(self) -> bool:
+        if not self.run or self.run.config["source"] != self.config["source"]:
+            return False
+        if (old := self.run.config["data"]["seed"]) != (new := self.config["data"]["seed"]):
+            raise InputError(
+                f"data.seed={new} would split the run's own channels anew, and test on samples "
+                f"that it was trained on with data.seed={old}"
+            )
+        self.notes.append(
+            "The run was trained on these channels, so only their test part is scored."
+        )
+        return True
+
+    def _plan_stages(self, started: list[str]) -> tuple[list[Stage], unread_keys.Unread]:
+        """Without a run, evaluation may only `fit` a part, on a simulator's training split."""
+        for role, part in self.link.parts.items():
+            closed = part.implements("loss") or (part.learns and not self.in_splits)
+            if closed and not (self.trains or self.run):
+                raise InputError(
+                    f"{role}={self.config['choices'][role]} must be trained first, and never on "
+                    "the channels that are scored: run csilab-train, and then pass run=DIR"
+                )
+        training, started = ({}, list(ROLES)) if self.run else (self.config["training"], started)
+        return plan_stages(training, self.link, self.data, self.hardware, started)
+
+    def _has_weights(self, key: str) -> bool:
+        """Whether a baseline needs no fit. One that can be neither restored nor fitted goes."""
+        baseline = self.baselines[key]
+        if not baseline.learners() or self._restored(key, baseline):
+            return True
+        if not self.in_splits:
+            del self.baselines[key]
+            self.left_out[key] = "nothing is fitted on the channels that are scored"
+        return not self.in_splits
+
+    def _restored(self, key: str, baseline: Baseline) -> bool:
+        if not self.run or key not in self.run.baselines:
+            return False
+        old, (config, method), roles = self.run.config, baseline.candidates[0], baseline.learners()
+        before = config | {name: old[name] for name in old.keys() - {*ROLES, "choices"}}
+        same = old["baselines"][key] == config["baselines"][key]
+        if same := same and all(assumed(before, r) == assumed(config, r) for r in roles):
+            load_parts(method.link, self.run.baselines[key], f"run={config['run']}")
+        return same
+
+    def _unread(self) -> unread_keys.Unread:
+        config, source = self.config, self.data.source
+        read = {key for role in ROLES for key in reads(config, role)}
+        read |= {key for baseline in self.baselines.values() for key in baseline.reads()}
+        read |= {"ports.count"} if self.link.selector.beamformed else set()
+        found = unread_keys.by_source(source) | unread_keys.by_parts(read)
+        for role, part in self.link.parts.items():
+            found |= {f"{role}.{key}": why for key, why in part.unread.items()}
+        found |= unread_keys.by_air(self.data.air, source.has_uplink, bool(self.stages))
+        configs = [config, *(b.candidates[0].config for b in self.baselines.values())]
+        if any(is_own({k: v for k, v in each.items() if k not in RECORDS}) for each in configs):
+            found = {key: why for key, why in found.items() if not key.startswith("system.")}
+        elif not (self.trains or self.stages):
+            found["seed"] = "nothing is trained: data.seed draws the channels and the noise"
+        for key, entry in config["baselines"].items():
+            if entry is not None and key not in self.baselines:
+                why = self.left_out.get(key, "it repeats a row, or belongs beside other links")
+                found[f"baselines.{key}"] = f"that baseline is left out: {why}"
+        if not self.in_splits:
+            sizes = (*TRAINING_SIZES, "data.test_samples")
+            found |= dict.fromkeys(sizes, "evaluation takes the whole of a file")
+        elif self.run and not self.to_fit:
+            found["data.train_samples"] = "the run is already trained"
+        return found
+
+    def _record(self) -> None:
+        """Add what the config stands for: its code and inputs, and what it leaves unread."""
+        config, found = self.config, contents(self.config) | self.files
+        for key, baseline in self.baselines.items():
+            parts = {role: baseline.candidates[0].config[role] for role in baseline.own}
+            found[f"baselines.{key}"] = digest([parts, contents(parts)])
+        if self.run:
+            before = self.run.config
+            config |= {"run_weights": self.run.digest(), "trained": identity(before)}
+            for name in changed_code(before, config):
+                self.notes.append(f"The code of {name} has changed since the run was trained.")
+            # To repeat how the run was trained changes nothing, and asks for nothing.
+            repeated = [[k] for k in TRAINING_SIZES if lookup(before, k) == lookup(config, k)]
+            self.typed = {typed: keys for typed, keys in self.typed.items() if keys not in repeated}
+        config |= {"contents": found, "unread": sorted(self.unread)}

@@ -1,0 +1,167 @@
+"""What a stage of training lowers: a part's own loss, the sum rate, or an objective of your own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from csilab.codebooks.base import CodebookFit, CodebookLoss
+from csilab.errors import InputError, check_number
+from csilab.link import FeedbackLink
+from csilab.metrics.accuracy import port_power
+from csilab.metrics.rates import user_rates
+from csilab.metrics.scoring import Scorer
+from csilab.phy.air import Air, Batch
+from csilab.phy.linalg import subband_layers, unit_power
+from csilab.phy.records import Channel, Estimate, FitLog
+from csilab.reconstructors.base import Evidence, ReconstructorFit, ReconstructorLoss
+from csilab.selectors.base import SelectorFit, SelectorLoss
+
+
+class Objective(ABC):
+    """The number that a stage lowers, and the metrics that choose its best epoch.
+
+    Example:
+        class Sgcs(Objective):
+            def loss(self, link, batch):
+                estimate = link.reconstructor(link.evidence(batch))
+                return -similarity(unit_power(batch.downlink), estimate).mean()
+    """
+
+    role = "reconstructor"
+    """The last part of the link that it runs. Jobs that differ only after it share the stage."""
+
+    capturable = False
+    """Whether it never waits for the GPU, so that a training step can be a CUDA graph."""
+
+    def check(self, key: str, link: FeedbackLink, air: Air, batch_size: int) -> None:  # noqa: B027
+        """Refuse a link or a stage, called `key`, that it cannot serve."""
+
+    @abstractmethod
+    def loss(self, link: FeedbackLink, batch: Batch) -> Tensor: ...
+
+    def scores(self, link: FeedbackLink, batch: Batch) -> dict[str, Tensor]:
+        """Validation metrics for each sample or drop.
+
+        The first one chooses the best epoch: its lowest if it is `loss`, and otherwise its highest.
+        """
+        return {"loss": self.loss(link, batch).expand(len(batch.downlink))}
+
+
+class PartObjective(Objective):
+    """A part's own `loss` and `fit`, on the records that its family takes."""
+
+    capturable = True
+
+    def check(self, key: str, link: FeedbackLink, air: Air, batch_size: int) -> None:
+        if not link.parts[self.role].implements("loss"):
+            raise InputError(f"{key} needs a {self.role} with a network and a loss")
+
+    @abstractmethod
+    def fit(
+        self, link: FeedbackLink, train: Iterable[Batch], validation: Iterable[Batch]
+    ) -> FitLog | None: ...
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """`map` that can be iterated again."""
+
+    function: Callable[[Batch], Any]
+    batches: Iterable[Batch]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.function, self.batches)
+
+
+class SelectorObjective(PartObjective):
+    role = "selector"
+
+    def fit(
+        self, link: FeedbackLink, train: Iterable[Batch], validation: Iterable[Batch]
+    ) -> FitLog | None:
+        return cast(SelectorFit, link.selector).fit(train)
+
+    def loss(self, link: FeedbackLink, batch: Batch) -> Tensor:
+        # Jobs with other codebooks share this stage, so it must not see their errors.
+        request = link.request(batch)._replace(relative_error=None)
+        return cast(SelectorLoss, link.selector).loss(batch, request)
+
+    def scores(self, link: FeedbackLink, batch: Batch) -> dict[str, Tensor]:
+        loss = super().scores(link, batch)
+        if link.selector.any_count:
+            return loss
+        share = port_power(batch.downlink, link.select(batch).ports)
+        return loss if share is None else {"port_power": share} | loss
+
+
+class CodebookObjective(PartObjective):
+    role = "codebook"
+
+    def fit(
+        self, link: FeedbackLink, train: Iterable[Batch], validation: Iterable[Batch]
+    ) -> FitLog | None:
+        measured = (Mapped(link.measure, batches) for batches in (train, validation))
+        return cast(CodebookFit, link.codebook).fit(*measured)
+
+    def loss(self, link: FeedbackLink, batch: Batch) -> Tensor:
+        return cast(CodebookLoss, link.codebook).loss(link.measure(batch))
+
+
+class ReconstructorObjective(PartObjective):
+    role = "reconstructor"
+
+    def fit(
+        self, link: FeedbackLink, train: Iterable[Batch], validation: Iterable[Batch]
+    ) -> FitLog | None:
+        def example(batch: Batch) -> tuple[Evidence, Channel]:
+            return link.evidence(batch), batch.downlink
+
+        return cast(ReconstructorFit, link.reconstructor).fit(Mapped(example, train))
+
+    def loss(self, link: FeedbackLink, batch: Batch) -> Tensor:
+        return self._run(link, batch)[0]
+
+    def scores(self, link: FeedbackLink, batch: Batch) -> dict[str, Tensor]:
+        loss, estimate, evidence = self._run(link, batch)
+        scores = Scorer(batch).of_estimate(estimate, evidence.selection.ports)
+        kept = {name: scores[name] for name in ("sum_rate", "sgcs") if name in scores}
+        return kept | {"loss": loss.expand(len(batch.downlink))}
+
+    def _run(self, link: FeedbackLink, batch: Batch) -> tuple[Tensor, Estimate, Evidence]:
+        with torch.no_grad():
+            evidence = link.evidence(batch)
+        return *cast(ReconstructorLoss, link.reconstructor).loss(evidence, batch.downlink), evidence
+
+
+class SumRate(ReconstructorObjective):
+    """The second stage of arXiv 2305.08081: `mse_weight` × MSE less the sum rate."""
+
+    capturable = False
+
+    def __init__(self, mse_weight: float = 100.0) -> None:
+        check_number("training.mse_weight", mse_weight, low=0)
+        self.mse_weight = mse_weight
+
+    def check(self, key: str, link: FeedbackLink, air: Air, batch_size: int) -> None:
+        super().check(key, link, air, batch_size)
+        if not air.has_rates:
+            raise InputError(f"{key} needs a rate, and so snr.downlink_db on these channels")
+        if batch_size < link.system.users:
+            raise InputError(f"{key}.batch_size holds no drop of system.users={link.system.users}")
+
+    def loss(self, link: FeedbackLink, batch: Batch) -> Tensor:
+        mse, estimate, _ = self._run(link, batch)
+        air, layer = batch.air, subband_layers(unit_power(batch.downlink), 1)
+        snr = air.downlink_snr(batch.downlink)
+        assert snr is not None
+        rates = user_rates(layer, estimate, snr, batch.drops, air.conditions.regularization)
+        return self.mse_weight * mse - rates.sum(1).mean()
+
+
+OWN: dict[str, PartObjective] = {
+    each.role: each for each in (SelectorObjective(), CodebookObjective(), ReconstructorObjective())
+}
