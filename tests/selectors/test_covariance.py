@@ -231,7 +231,7 @@ def test_estimates_stay_finite_under_any_pilot_noise(uma):
 
 def test_too_few_ports_for_a_reference_are_refused_at_once():
     with pytest.raises(InputError, match=r"ports.count=2"):
-        FeedbackLink(PAPER, periodogram(ue="eigenvector"), Type2(PAPER), None, 2)
+        FeedbackLink(PAPER, periodogram(ue="eigenvector"), Type2(PAPER, 2), None, 2)
 
 
 def test_a_system_past_the_limit_is_refused():

@@ -10,7 +10,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from csilab.experiment.code import code_digest
-from csilab.experiment.config import LOCAL_KEYS, Config, flattened, is_own, lookup, targets, under
+from csilab.experiment.config import (
+    LOCAL_KEYS,
+    Config,
+    flattened,
+    is_own,
+    lookup,
+    targets,
+    under,
+)
 from csilab.experiment.constructors import target
 from csilab.storage import digest, file_digest
 

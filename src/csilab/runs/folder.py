@@ -13,7 +13,7 @@ from csilab.console import say
 from csilab.errors import InputError
 from csilab.experiment.config import Config, differences
 from csilab.experiment.identity import CONTENTS, identity
-from csilab.runs.jobs import CONFIG, CURVES, PLAN, Job
+from csilab.runs.jobs import CONFIG, PLAN, Job
 from csilab.storage import write_text
 
 
@@ -54,7 +54,6 @@ def claim(config: Config) -> Iterator[Path]:
         if (folder / CONFIG).exists() or job.finished:
             _check_same(job, identity(yaml.safe_load(text)))
         if not job.finished:
-            (folder / CURVES).unlink(missing_ok=True)
             write_text(folder / CONFIG, text)
         yield folder
 

@@ -8,7 +8,7 @@ from csilab.errors import InputError
 from csilab.experiment import unread as unread_keys
 from csilab.experiment.baselines import Baseline, plan_baselines
 from csilab.experiment.build import WITHOUT_UPLINK, assumed, build_link, reads
-from csilab.experiment.config import Config, differences, is_own, lookup
+from csilab.experiment.config import Config, differences, is_own, lookup, targets
 from csilab.experiment.constructors import construct
 from csilab.experiment.data import build_data
 from csilab.experiment.identity import RECORDS, changed_code, contents, identity
@@ -39,6 +39,7 @@ class Plan:
         self.typed = typed_settings(cfg, config["choices"])
         self.trains, self.notes = "init" in config and "run" not in config, list[str]()
         self.runs: dict[str, Checkpoint] = {}
+        self.named = [name for _, name in targets(config)]
         self.files: dict[str, str] = {}
         self.init = self._read("init", config.get("init"))
         self.run = self._read("run", config.get("run"))
@@ -83,7 +84,7 @@ class Plan:
         if run is None:
             return None
         self.files[key] = file_digest(checkpoint.locate(run, key))[:20]
-        return self.runs.setdefault(f"{key}={run}", checkpoint.read(run, key=key))
+        return self.runs.setdefault(f"{key}={run}", checkpoint.read(run, self.named, key))
 
     def _baseline_run(self, key: str, run: str) -> tuple[Config, FeedbackLink]:
         stored = self._read(f"baselines.{key}.run", run)
@@ -166,7 +167,10 @@ class Plan:
 
     def _record(self) -> None:
         """Add what the config stands for: its code and inputs, and what it leaves unread."""
-        config, found = self.config, contents(self.config) | self.files
+        config, found = (
+            self.config,
+            contents(self.config | ({"training": {}} if self.run else {})) | self.files,
+        )
         for key, baseline in self.baselines.items():
             parts = {role: baseline.candidates[0].config[role] for role in baseline.own}
             found[f"baselines.{key}"] = digest([parts, contents(parts)])

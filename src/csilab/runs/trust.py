@@ -4,17 +4,16 @@ import re
 from collections.abc import Collection
 
 from csilab.errors import InputError
-from csilab.experiment.config import Config, read_yaml, search_path, targets
+from csilab.experiment.config import Config, read_yaml, search_path, stored_targets, targets
 
 TORCH_CLASS = re.compile(r"torch\.(nn|optim)\.[A-Z]\w+")
 
 
 def require_trusted(config: Config, label: str, allow: Collection[str] = ()) -> None:
     """Refuse a target that is not in `allow`, in the user's config groups, or a torch layer."""
+    named = sorted(stored_targets(config))
     unknown = {
-        key: name
-        for key, name in targets(config)
-        if not isinstance(name, str) or not (name in allow or TORCH_CLASS.fullmatch(name))
+        k: name for k, name in named if name not in allow and not TORCH_CLASS.fullmatch(name)
     }
     groups = {key.split(".")[0] for key in unknown}
     if "baselines" in groups:
