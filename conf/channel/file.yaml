@@ -12,12 +12,12 @@ test_path: null # a separate test file; `path` then serves training and validati
 test_uplink_path: null
 
 unflatten: null # the shape, in C order, of a flat axis, before `axes` names it; CsiNet: [2,32,32]
-offset: null # subtracted from the real and the imaginary parts; CsiNet: 0.5
+offset: null # subtracted from the real and the imaginary parts; CsiNet: 0.5; null: refuse shifted values
 domain: frequency # or delay, or angle_delay (CsiNet)
 antenna_order: [polarization, horizontal, vertical] # the file's, slowest first
 conjugate: false # true if the file holds conj(h), as precoders do
 subcarriers: center # what stands for a subband: its center subcarrier, or the mean
-skip_subcarriers: [] # indices from 0 and ranges, such as [0-5,128]
+skip_subcarriers: [] # indices from 0 and ranges, such as [0-5,128]; false: keep even empty ones
 skip_non_finite: false # true: drop and count samples with NaN or infinity
 align_phases: null # undo each subband's arbitrary phase; null: if all have unit norm, with no uplink
 path_loss: null # whether the scale is absolute; null: only in the project's own layout

@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import shlex
 import sys
 from itertools import count
@@ -11,6 +12,7 @@ import scipy.io
 import torch
 
 from csilab import cli
+from csilab.phy.linalg import similarity
 
 ANTENNAS = ["selector=antennas", "logger=csv"]
 
@@ -95,6 +97,8 @@ def test_inspect_offers_overrides_that_load_a_troubled_file(command, score):
     assert code == 0
     assert re.search(r"A +complex128 \[31, 8, 64\] .* 488 +744", output)
     assert (folder / "angle_delay.png").stat().st_size > 0
+    readings = json.loads((folder / "readings.json").read_text())
+    assert [reading[1:] for reading in readings] == offered(output)
     [right] = [
         overrides
         for overrides in offered(output)
@@ -145,6 +149,25 @@ def test_a_refusal_is_short(command, arguments, message):
     assert message in output
     assert "Traceback" not in output
     assert not folder.exists()
+
+
+@pytest.mark.reference
+def test_published_layouts_are_never_misread_under_default_keys(command, shared, tmp_path):
+    runpy.run_path(shared / "cases/layouts.py")["write"](tmp_path)
+    truths = {file.name.removesuffix(".truth.npy"): file for file in tmp_path.glob("*.truth.npy")}
+    assert len(truths) >= 16
+    for name in truths:
+        code, output, _ = command("simulate", "channel=file", f"channel.path={name}")
+        assert code == 1 and "Traceback" not in output
+    # CsiNet's 32 taps give every second one of the 64 subcarriers.
+    for name, step in (("guard_tones.npy", 1), ("offset.mat", 2), ("unsigned.npy", 1)):
+        truth = torch.from_numpy(np.load(truths[name])[..., ::step])
+        best = json.loads(
+            (command("inspect", f"channel.path={name}")[2] / "readings.json").read_text()
+        )[0]
+        folder = command("simulate", *best, f"system.subbands={truth.shape[3]}")[2]
+        read = torch.from_numpy(np.load(folder / "pairs.npz")["downlink"])
+        assert similarity(read.flatten(1), truth.flatten(1), 1).min() > 0.999
 
 
 @pytest.mark.reference

@@ -315,12 +315,27 @@ def test_nothing_is_unpickled(tmp_path):
         ({"skip_subcarriers": [1]}, "needs a subcarrier axis"),
         ({"axes": [*OWN[:3], "subcarrier"], "skip_subcarriers": [5]}, "past the last"),
         ({"axes": [*OWN[:3], "subcarrier"], "skip_subcarriers": [2]}, "with no subcarrier"),
+        ({"subcarriers": "mean"}, "channel.subcarriers=mean has no effect"),
+        ({"uplink": False, "uplink_path": "b.npz"}, "leaves b.npz unread"),
         ({"split": "random"}, "channel.split=random"),
     ],
 )
 def test_a_bad_key_is_named(tmp_path, keys, message):
     keys = {"path": save(tmp_path / "a.npz", H=noise())} | keys
     assert message in str(refusal(SYSTEM, **keys))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"domain": "delay"},
+        {"align_phases": True},
+        {"antenna_order": ["vertical", "horizontal", "polarization"]},
+    ],
+)
+def test_a_key_that_changes_nothing_on_a_narrow_band_and_a_line_is_refused(tmp_path, keys):
+    path = save(tmp_path / "a.npz", downlink=noise(shape=(1, 8, 1)))
+    assert str(refusal(linear(8), path, **keys)).startswith(f"channel.{next(iter(keys))}=")
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.mat", "a.pt"])
@@ -349,18 +364,23 @@ def test_printed_overrides_survive_the_shell_and_hydra(text):
 
 
 def numbered(tmp_path, numbers, name="a.npy", **keys):
-    values = np.asarray(numbers)[:, None] + np.array([1j, 2j])
+    values = 1e6 * noise(2000, (8,))[list(numbers)]
+    values[:, 0] = 1e-3 * np.asarray(numbers) + 1j
     return save(tmp_path / name, H=values), {"axes": ["sample", "antenna"], **keys}
 
 
+def numbers_of(pair):
+    return (1e3 * pair.downlink[:, 0, 0, 0].real).round().numpy()
+
+
 def part_numbers(source, seed):
-    return [read(source.part(split, seed)).downlink[:, 0, 0, 0].real.numpy() for split in PARTS]
+    return [numbers_of(read(source.part(split, seed))) for split in PARTS]
 
 
 @pytest.mark.parametrize(("split", "leak"), [("blocks", (0, 0.1)), ("shuffle", (0.9, 1))])
 def test_parts_are_disjoint_fair_and_differ_by_seed(tmp_path, split, leak):
     path, keys = numbered(tmp_path, range(2000), split=split)
-    source, tests = ChannelFile(linear(2), path, **keys), set()
+    source, tests = ChannelFile(linear(8), path, **keys), set()
     for seed in range(10):
         train, validation, test = part_numbers(source, seed)
         assert (len(train), len(validation), len(test)) == (1600, 200, 200)
@@ -383,24 +403,35 @@ def test_equal_samples_share_a_part(numbers, shuffle):
 
 def test_a_repeated_file_does_not_leak(tmp_path):
     path, keys = numbered(tmp_path, [*range(100), *range(100)])
-    source = ChannelFile(linear(2), path, **keys)
+    source = ChannelFile(linear(8), path, **keys)
     assert "100 samples repeat" in source.notes[-1]
     assert [len(set(part)) for part in part_numbers(source, 0)] == [80, 10, 10]
     signs = np.array([[1 + 1j, 1 + 1j], [1 - 1j, 1 - 1j], [-1 - 1j, -1 - 1j], [-1 + 1j, -1 + 1j]])
     assert len(ChannelFile(linear(2), save(path, H=signs), **keys).notes) == 1
 
 
+def test_rescaled_and_rounded_copies_share_a_split_and_stay_out_of_training(tmp_path):
+    path, keys = numbered(tmp_path, [*range(200), *range(200)], split="shuffle")
+    values = np.load(path)
+    values[200:] = (values[200:] * 1e6 * noise(200, (1,), seed=1)).round(4)
+    source = ChannelFile(linear(8), save(path, H=values), **keys)
+    for split, count in zip(PARTS, (160, 20, 20), strict=True):
+        originals = np.isin(read(source.part(split, 0)).downlink[:, 0, 0, 0], values[:200, 0])
+        assert (originals.sum(), len(originals)) == (count, 2 * count)
+    test_path = save(tmp_path / "test.npy", H=values[350:])
+    source = ChannelFile(linear(8), save(path, H=values[:200]), test_path=test_path, **keys)
+    assert sorted(np.concatenate(part_numbers(source, 0)[:2])) == list(range(150))
+
+
 def test_a_test_file_is_scored_and_never_trained_on(tmp_path):
     path, keys = numbered(tmp_path, range(110))
     test_path, _ = numbered(tmp_path, range(100, 130), "test.h5")
-    source = ChannelFile(linear(2), path, test_path=test_path, **keys)
+    source = ChannelFile(linear(8), path, test_path=test_path, **keys)
     train, validation, test = part_numbers(source, 0)
     assert (len(train), sorted([*train, *validation])) == (90, list(range(100)))
-    assert (
-        sorted(test) == list(read(source.whole()).downlink[:, 0, 0, 0].real) == [*range(100, 130)]
-    )
+    assert sorted(test) == list(numbers_of(read(source.whole()))) == [*range(100, 130)]
     with pytest.raises(InputError, match="too few to split"):
-        ChannelFile(linear(2), path, test_path=path, **keys).part(Split.TRAIN, 0)
+        ChannelFile(linear(8), path, test_path=path, **keys).part(Split.TRAIN, 0)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

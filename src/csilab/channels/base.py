@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol
 
@@ -14,9 +15,16 @@ from numpy.typing import NDArray
 from csilab.kernels.parallel import map_batches
 from csilab.phy.records import Pair
 from csilab.phy.system import System
+from csilab.storage import require_memory
 
 HIGHEST_PATH_GAIN_DB = -30.0
 """Even one meter of free space at 1 GHz loses more than this."""
+
+NOT_IN_CHANNELS = ("users", "power_dbm", "ue_power_dbm", "noise_figure_db")
+"""The keys of `system` that play no role in any source's channels."""
+
+CHUNK = 1024
+WORKING_COPIES = 5
 
 
 class Split(IntEnum):
@@ -36,6 +44,26 @@ class Samples(Protocol):
     def read(self, rows: NDArray[np.int64]) -> Pair:
         """The given rows, in the given order, as complex64 on the CPU."""
         ...
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Some of a source's samples, in a given order. `reader` takes their places in the source."""
+
+    reader: Callable[[NDArray[np.int64]], Pair]
+    rows: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def read(self, rows: NDArray[np.int64]) -> Pair:
+        return self.reader(self.rows[rows])
+
+
+def in_chunks(samples: Samples) -> Iterator[Pair]:
+    """All the samples, a few at a time."""
+    rows = np.arange(len(samples))
+    return (samples.read(rows[start : start + CHUNK]) for start in range(0, len(rows), CHUNK))
 
 
 def gathered(parts: Iterable[Pair], shape: tuple[int, ...], device: torch.device | str) -> Pair:
@@ -59,10 +87,19 @@ class Source(ABC):
     """Whether the channels have an absolute scale, so that the link budget applies."""
 
     ignores: tuple[str, ...] = ()
-    """The keys of `system` that play no role in these channels, though they do in other sources'.
+    """The keys of `system`, beside `NOT_IN_CHANNELS`, that play no role in these channels."""
 
-    The user count, the powers and the noise figure touch no channel, and are not listed.
-    """
+    def require_room(self, samples: int, extra: int = 0) -> None:
+        """Refuse a system in which `samples` channels, which are made together, do not fit.
+
+        `extra` counts the complex numbers that making one of them takes, beside its few copies.
+        """
+        ue_antennas, antennas, subbands = self.system.sample_shape
+        require_memory(
+            8 * samples * (WORKING_COPIES * ue_antennas * antennas * subbands + extra),
+            f"making {samples:,} channels at once, with system.ue_antennas={ue_antennas}, "
+            f"{antennas:,} antennas and system.subbands={subbands},",
+        )
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:

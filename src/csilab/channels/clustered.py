@@ -11,7 +11,7 @@ from scipy.constants import speed_of_light
 from csilab.channels.antennas import local_axes
 from csilab.channels.base import Simulator
 from csilab.channels.clusters import Clusters, Scattering
-from csilab.channels.coefficients import Propagation
+from csilab.channels.coefficients import Propagation, working_size
 from csilab.channels.draws import Array, Draws
 from csilab.errors import InputError, check_choice, check_integer, check_number
 from csilab.phy.linalg import per_sample
@@ -24,7 +24,8 @@ GENERATOR_VERSION = 1
 RECIPROCITIES = ("shared_powers", "tr38901", "full")
 CARRIERS_HZ = 0.5e9, 100e9
 NOT_IN_CHANNELS = ("users", "power_dbm", "ue_power_dbm", "noise_figure_db", "site_distance_m")
-CPU_PASS_ELEMENTS, GPU_PASS_ELEMENTS = 2**17, 2**22
+MOST_TAPS, MOST_RAYS = 27, 480
+PASS_ELEMENTS = {"cpu": 2**17, "cuda": 2**22}
 """Channel elements computed in one pass: few enough for a CPU's cache, or enough to fill a GPU."""
 
 
@@ -76,6 +77,7 @@ class ClusteredSimulator(Simulator):
         self.reciprocity = reciprocity
         self.ue_range_deg = [float(value) for value in ranges.values()]
         self.ue_polarizations = ue_polarizations
+        self.require_room(self.block_size, working_size(system, MOST_TAPS, MOST_RAYS))
 
     @abstractmethod
     def drop(self, draws: Draws) -> Drop:
@@ -98,11 +100,10 @@ class ClusteredSimulator(Simulator):
         return self.pairs(Draws(generators, self.block_size, device))
 
     def blocks_per_pass(self, device: torch.device) -> int:
-        budget = CPU_PASS_ELEMENTS if device.type == "cpu" else GPU_PASS_ELEMENTS
         ue_antennas, antennas, subbands = self.system.sample_shape
         # The rays of a small array or a narrow band take as much memory as those of 32 × 8.
         elements = ue_antennas * max(antennas, 32) * max(subbands, 8)
-        return max(1, budget // (elements * self.block_size))
+        return max(1, PASS_ELEMENTS.get(device.type, 0) // (elements * self.block_size))
 
     def pairs(self, draws: Draws) -> Pair:
         """One pair for each row of `draws`."""

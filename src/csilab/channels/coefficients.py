@@ -95,6 +95,12 @@ def _sum_taps(left: Tensor, right: Tensor, rays: Rays) -> Float[Tensor, "tap pro
     return torch.cat(sums).flatten(1)
 
 
+def working_size(system: System, taps: int, rays: int) -> int:
+    """About how many complex numbers `Propagation` holds for one link, beside its channel."""
+    gains = system.polarizations * (2 + min(system.horizontal, system.vertical))
+    return system.ue_antennas * (3 * taps * system.antennas + rays * gains)
+
+
 class Propagation:
     """Rays as both arrays see them. `channel` then gives a link at any carrier and phases.
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from csilab.channels.base import Samples, Split, Stored
+from csilab.channels.base import CHUNK, Chosen, Samples, Split, Stored, gathered, in_chunks
 from csilab.channels.clustered import GENERATOR_VERSION, array_identity
-from csilab.channels.coefficients import Propagation, Rays
+from csilab.channels.coefficients import Propagation, Rays, working_size
 from csilab.channels.deepmimo_files import AOA, AOD, DELAY, LOS, PHASE, POWER, ZOA, ZOD, read_traces
 from csilab.errors import InputError, check_integer, check_number
 from csilab.phy.records import Pair
@@ -21,7 +20,6 @@ from csilab.phy.system import System
 
 Rows = NDArray[np.int64]
 
-USERS_PER_PASS = 1024
 HELD_OUT_SHARE = 0.1
 TILES_ALONG_AREA = 8
 GUARD_IN_TILES = 0.25
@@ -71,6 +69,8 @@ class DeepMimo(Stored):
         self.served = np.flatnonzero(traces.counts)
         if not len(self.served):
             raise InputError(f"channel.path={path} has no user with a path")
+        paths = int(traces.counts.max())
+        self.require_room(min(CHUNK, len(self.served)), working_size(system, paths, paths))
         if bearing_deg is None:
             if traces.base_station_xy_m is None:
                 raise InputError(f"channel.bearing_deg=null needs a tx_loc, which {path} lacks")
@@ -121,13 +121,17 @@ class DeepMimo(Stored):
 
     def whole(self) -> Samples:
         """Every user with a path, in one fixed random order. `positions` undoes it."""
-        return _Users(self, self.order)
+        return Chosen(self._read, self.order)
 
     def positions(self) -> tuple[Rows, int]:
         return self.order, len(self.traces.counts)
 
     def part(self, split: Split, seed: int) -> Samples:
-        return _Users(self, self.split_users(seed)[split])
+        return Chosen(self._read, self.split_users(seed)[split])
+
+    def _read(self, users: Rows) -> Pair:
+        shape = (2, len(users), *self.system.sample_shape)
+        return gathered(in_chunks(Chosen(self.pairs, users)), shape, "cpu")
 
     def split_users(self, seed: int) -> dict[Split, Rows]:
         """Each part's users, shuffled. Test and validation each get tiles with a tenth of them."""
@@ -186,23 +190,3 @@ class DeepMimo(Stored):
             transfer = torch.from_numpy(np.stack([matrix.real, matrix.imag])).float()
             channels.append(propagation.channel(transfer, carrier_hz))
         return Pair(*channels)
-
-
-@dataclass(frozen=True)
-class _Users:
-    source: DeepMimo
-    users: Rows
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def read(self, rows: Rows) -> Pair:
-        users = self.users[rows]
-        shape = (2, len(users), *self.source.system.sample_shape)
-        downlink, uplink = torch.empty(shape, dtype=torch.complex64)
-        for start in range(0, len(users), USERS_PER_PASS):
-            chunk = slice(start, start + USERS_PER_PASS)
-            pair = self.source.pairs(users[chunk])
-            assert pair.uplink is not None
-            downlink[chunk], uplink[chunk] = pair.downlink, pair.uplink
-        return Pair(downlink, uplink)

@@ -56,6 +56,8 @@ class RayModel(Simulator):
         self.spread_deg = float(spread_deg)
         self.start_rad = float(start_rad)
         self.rays = rays
+        per_ray = 3 * system.horizontal + (3 + system.polarizations) * system.ue_antennas
+        self.require_room(self.block_size, rays * per_ray)
 
     def identity(self) -> dict[str, Any]:
         sizes = ("horizontal", "vertical", "polarizations", "subbands", "ue_antennas")

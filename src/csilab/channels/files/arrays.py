@@ -1,6 +1,7 @@
 """Arrays whose samples can be read a few at a time, wherever they are kept."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from csilab.errors import InputError
 
-MAPPED_BYTES = 64 << 20
+BLOCK_BYTES, MAPPED_BYTES = 8 << 20, 64 << 20
 
 
 class Array(Protocol):
@@ -127,6 +128,15 @@ class Joined:
 
     def take(self, indices: NDArray[np.int64], axis: int) -> NDArray[Any]:
         return join(self.real.take(indices, axis), self.imag.take(indices, axis))
+
+
+def blocks(array: Array, axis: int) -> Iterator[NDArray[Any]]:
+    """The whole array, a few entries along `axis` at a time."""
+    if 0 in (shape := array.shape or (1,)):
+        return
+    step = max(1, BLOCK_BYTES // (math.prod(shape) // shape[axis] * array.dtype.itemsize))
+    for start in range(0, shape[axis], step):
+        yield array.take(np.arange(start, min(start + step, shape[axis])), axis)
 
 
 def packed_run(array: Array, axis: int | None) -> int:

@@ -1,14 +1,12 @@
 """The usable samples of one file, or of one pair of files for the two links."""
 
 import hashlib
-from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from csilab.channels.base import HIGHEST_PATH_GAIN_DB
+from csilab.channels.base import HIGHEST_PATH_GAIN_DB, Chosen
 from csilab.channels.files.arrays import describe
 from csilab.channels.files.choice import Name, choose, names
 from csilab.channels.files.formats import Contents
@@ -17,6 +15,7 @@ from csilab.channels.files.overrides import Misread
 from csilab.channels.files.reader import align_subbands
 from csilab.channels.files.settings import require_same_system, stored_settings
 from csilab.channels.files.survey import Survey, survey
+from csilab.channels.overlap import Fingerprints, fingerprints
 from csilab.errors import InputError
 from csilab.phy.records import Pair
 from csilab.phy.system import System
@@ -89,19 +88,17 @@ class Dataset:
     def downlink(self) -> Survey:
         return self.links[0]
 
-    @property
-    def hashes(self) -> NDArray[np.uint64]:
-        """Of each usable downlink."""
-        return self.downlink.hashes[self.rows]
+    def read(self, rows: NDArray[np.int64], align_phases: bool = False) -> Pair:
+        links = [link.read(rows) for link in self.links]
+        return Pair(*(torch.from_numpy(align_subbands(x) if align_phases else x) for x in links))
+
+    def fingerprints(self) -> Fingerprints:
+        """Of each usable sample. They cost a pass over the file."""
+        return fingerprints(Chosen(self.read, self.rows))
 
     def digest(self, link: int) -> str:
         """Of one link's usable samples, in order."""
         return hashlib.sha256(self.links[link].hashes[self.rows].data).hexdigest()[:32]
-
-    @cached_property
-    def duplicates(self) -> int:
-        """Usable samples whose downlink equals an earlier one's."""
-        return int(np.count_nonzero(np.diff(np.sort(self.hashes)) == 0))
 
     @property
     def has_path_loss(self) -> bool:
@@ -128,29 +125,8 @@ class Dataset:
             notes.append(f"dropped {self.empty:,} all-zero samples of {self.count:,}")
         if self.non_finite:
             notes.append(f"dropped {self.non_finite:,} non-finite samples of {self.count:,}")
-        if self.duplicates:
-            notes.append(f"{self.duplicates:,} samples repeat an earlier one, and share its split")
+        if repeats := len(self.rows) - len(np.unique(self.downlink.hashes[self.rows])):
+            notes.append(f"{repeats:,} samples repeat an earlier one")
         if rescaled := np.any([link.shifts[self.rows] for link in self.links], axis=0).sum():
             notes.append(f"rescaled {rescaled:,} samples whose power is beyond float32's range")
         return [f"{self.path.name}: {note}" for note in notes]
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Some of a dataset's samples, in a given order."""
-
-    dataset: Dataset
-    rows: NDArray[np.int64]
-    align_phases: bool
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, places: NDArray[np.int64]) -> "Rows":
-        return replace(self, rows=self.rows[places])
-
-    def read(self, rows: NDArray[np.int64]) -> Pair:
-        links = [link.read(self.rows[rows]) for link in self.dataset.links]
-        if self.align_phases:
-            links = [align_subbands(channels) for channels in links]
-        return Pair(*map(torch.from_numpy, links))

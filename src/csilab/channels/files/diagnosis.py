@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from csilab.channels.files.arrays import Array
+from csilab.channels.files.arrays import Array, blocks
 from csilab.channels.files.overrides import Misread, Overrides
-from csilab.channels.files.reader import BLOCK_BYTES
 from csilab.channels.files.source import ChannelFile
 from csilab.errors import InputError
 from csilab.phy.system import System
@@ -17,25 +16,10 @@ from csilab.phy.system import System
 MOST_STEPS = 8
 
 
-class Census(NamedTuple):
-    """Facts about an array that hold whatever its axes mean. Powers are of single values."""
-
-    non_finite: int
-    zeros: int
-    mean_db: float
-    peak_db: float
-
-
-def census(array: Array) -> Census:
-    """Count over the whole array, a block at a time."""
-    if 0 in array.shape:
-        return Census(0, 0, -math.inf, -math.inf)
-    shape = array.shape or (1,)
-    axis = int(np.argmax(shape))
-    step = max(1, BLOCK_BYTES // (math.prod(shape) // shape[axis] * array.dtype.itemsize))
+def census(array: Array) -> tuple[float, float, int, int]:
+    """The values' mean and peak power in dB, and how many of them are zero and not finite."""
     finite, zeros, log_energy, log_peak = 0, 0, -math.inf, -math.inf
-    for start in range(0, shape[axis], step):
-        block = array.take(np.arange(start, min(start + step, shape[axis])), axis)
+    for block in blocks(array, int(np.argmax(array.shape))):
         sizes = np.abs(block[np.isfinite(block)].astype(np.result_type(block, np.float32)))
         finite, zeros = finite + len(sizes), zeros + int((sizes == 0).sum())
         # In logarithms, since the square of a float64 value need not be one.
@@ -45,7 +29,7 @@ def census(array: Array) -> Census:
             log_energy = np.logaddexp(log_energy, 2 * math.log(peak) + math.log(relative))
     to_db = 10 / math.log(10)
     mean_db = to_db * (log_energy - math.log(max(finite, 1)))
-    return Census(math.prod(shape) - finite, zeros, mean_db, to_db * log_peak)
+    return mean_db, to_db * log_peak, zeros, math.prod(array.shape) - finite
 
 
 class Trail(NamedTuple):

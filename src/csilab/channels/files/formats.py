@@ -14,6 +14,7 @@ import scipy.io
 import torch
 
 from csilab.channels.files.arrays import Array, Hdf5, Loaded, Mapped, complex_type, describe
+from csilab.channels.files.matfile import check_tags
 from csilab.errors import InputError
 from csilab.storage import require_memory
 
@@ -115,6 +116,9 @@ def _read_npz(contents: Contents) -> None:
     with contents.path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         size = sum(member.file_size for member in archive.zip.infolist())
         require_memory(size, f"{contents.label}, which unlike .npy or .h5 is loaded whole,")
+        # NumPy reads as much of a member as its header promises, and so may never reach its CRC.
+        if damaged := archive.zip.testzip():
+            raise InputError(f"{contents.label} is damaged: {damaged} fails its checksum")
         for name in archive.files:
             try:
                 contents.add(name, archive[name])
@@ -128,6 +132,7 @@ def _read_mat(contents: Contents) -> None:
     if h5py.is_hdf5(contents.path):
         _read_hdf5(contents)
         return
+    check_tags(contents.path)
     # The list of variables does not tell which are complex, so each counts as if it were.
     variables = scipy.io.whosmat(str(contents.path))
     size = sum(math.prod(shape) * (16 if kind == "double" else 8) for _, shape, kind in variables)

@@ -8,7 +8,7 @@ import numpy as np
 from csilab.channels.files.arrays import Array
 from csilab.channels.files.layout import Axes, Layout, linear_array
 from csilab.channels.files.overrides import Overrides
-from csilab.channels.files.reader import centered_on_half
+from csilab.channels.files.symptoms import MANY, is_shifted, likely_offset
 from csilab.errors import InputError
 from csilab.phy.system import System
 
@@ -77,17 +77,18 @@ def _likelihood(axes: Axes, system: System) -> float:
 
 
 def _flat_rows(array: Array, system: System) -> Overrides | None:
-    """CsiNet's packing: rows of 2·n² real values, centered on 0.5 or on 0."""
+    """CsiNet's packing: rows of 2·n² real values, often with an offset."""
     if len(array.shape) != 2:
         return None
     side = math.isqrt(array.shape[1] // 2)
     if side < SMALLEST_FLAT_SIDE or 2 * side**2 != array.shape[1]:
         return None
-    first_rows = array.take(np.arange(min(array.shape[0], 16)), 0)
+    first_rows = array.take(np.arange(min(array.shape[0], 4 * MANY)), 0).astype(np.float64)
+    parts = np.nan_to_num(first_rows, posinf=0, neginf=0).reshape(-1, 2, side**2).swapaxes(1, 2)
     return {
         "channel.unflatten": [2, side, side],
         "channel.axes": ["sample", "real_imag", "antenna", "subcarrier"],
-        **({"channel.offset": 0.5} if centered_on_half(first_rows) else {}),
+        **({"channel.offset": likely_offset(parts)} if is_shifted(parts) else {}),
         "channel.domain": "angle_delay",
         **linear_array(side, system),
         **({"system.subbands": side} if side < system.subbands else {}),

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from csilab.channels.files.arrays import Array
 from csilab.channels.files.overrides import Overrides
@@ -67,12 +70,12 @@ class Layout:
     antenna_order: Sequence[str] = OWN_ORDER
     conjugate: bool = False
     subcarriers: str = "center"
-    skip_subcarriers: Sequence[int | str] = ()
+    skip_subcarriers: Sequence[int | str] | Literal[False] = ()
 
     def __post_init__(self) -> None:
         for key in ("axes", "unflatten", "antenna_order", "skip_subcarriers"):
             value = getattr(self, key)
-            if value is None and key in ("axes", "unflatten"):
+            if (key, value) in (("axes", None), ("unflatten", None), ("skip_subcarriers", False)):
                 continue
             if isinstance(value, str) or not isinstance(value, Sequence):
                 raise InputError(f"channel.{key}={value} must be a list in square brackets")
@@ -96,15 +99,36 @@ class Layout:
     def skipped(self) -> list[range]:
         """`skip_subcarriers` as ranges."""
         ranges = []
-        for entry in self.skip_subcarriers:
+        for entry in (entries := self.skip_subcarriers or ()):
             ends = re.fullmatch(r"(\d+)(?:-(\d+))?", str(entry))
             if not ends or int(ends[2] or ends[1]) < int(ends[1]):
                 raise InputError(
-                    f"channel.skip_subcarriers={show(self.skip_subcarriers)} must list indices "
+                    f"channel.skip_subcarriers={show(entries)} must list indices "
                     "from 0, or ranges such as 0-5"
                 )
             ranges.append(range(int(ends[1]), int(ends[2] or ends[1]) + 1))
         return ranges
+
+    def antenna_places(self, system: System) -> NDArray[np.int64]:
+        """Where the file keeps each antenna of the project's order."""
+        sizes = (system.polarizations, system.horizontal, system.vertical)
+        stored = [sizes[OWN_ORDER.index(name)] for name in self.antenna_order]
+        order = [self.antenna_order.index(name) for name in OWN_ORDER]
+        return np.arange(system.antennas).reshape(stored).transpose(order).ravel()
+
+    def require_effect(self, axes: Axes, system: System) -> None:
+        """Refuse a key that would change nothing, since its user expects another reading."""
+        needs = f"has no effect on {axes}: it needs"
+        if axes.frequency != "subcarrier" and (self.skip_subcarriers or self.subcarriers == "mean"):
+            key = "skip_subcarriers" if self.skip_subcarriers else "subcarriers=mean"
+            raise InputError(f"channel.{key} {needs} a subcarrier axis")
+        if self.domain == "delay" and axes.size(axes.frequency) == 1:
+            raise InputError(f"channel.domain=delay {needs} the taps on a subcarrier axis")
+        if self.antenna_order != OWN_ORDER and (np.diff(self.antenna_places(system)) == 1).all():
+            raise InputError(
+                f"channel.antenna_order={show(self.antenna_order)} moves no antenna: remove it, or "
+                "give the array's own system.polarizations, system.horizontal and system.vertical"
+            )
 
     def unflattened(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], list[int | None]]:
         """The shape after `unflatten`, and each axis's place in `shape` if it has one."""

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 # MATLAB's limit for one variable below v7.3, less room for the variable's header.
 MOST_BYTES = (1 << 31) - 256
 BUFFER_BYTES = 32 << 20
-MI_INT8, MI_INT32, MI_UINT32, MI_SINGLE, MI_MATRIX = 1, 5, 6, 7, 14
+MI_INT8, MI_INT32, MI_UINT32, MI_SINGLE, MI_MATRIX, MI_COMPRESSED = 1, 5, 6, 7, 14, 15
+MI_KINDS = (*range(1, 8), 9, *range(12, 19))
 COMPLEX_SINGLE = 0x0800 | 7
 
 
@@ -27,7 +28,10 @@ def stream_mat(
     chunks: Iterable[Mapping[str, NDArray[Any]]],
     extras: Mapping[str, Any],
 ) -> None:
-    """Write complex64 arrays of one `shape`, whose `chunks` follow along the first axis."""
+    """Write complex64 arrays of one `shape`, whose `chunks` follow along the first axis.
+
+    `extras` are small values. They may change, though not in size, until the last chunk is read.
+    """
     with path.open("wb") as file:
         scipy.io.savemat(file, dict(extras))
         starts = {name: _reserve(file, name, shape) for name in names}
@@ -42,6 +46,23 @@ def stream_mat(
                         file.seek(start + 4 * (column * shape[0] + done))
                         file.write(piece.data)
             done += len(values)
+        file.seek(0)
+        scipy.io.savemat(file, dict(extras))
+
+
+def check_tags(path: Path) -> None:
+    """Raise ValueError if an element's tag is damaged, on which SciPy's reader would crash."""
+    if scipy.io.matlab.matfile_version(str(path))[0] != 1:
+        return
+    with path.open("rb") as file:
+        order = "<" if file.read(128).endswith(b"IM") else ">"
+        while tag := file.read(8):
+            kind, size = struct.unpack(f"{order}II", tag)
+            if kind & 0xFFFF not in MI_KINDS:
+                raise ValueError(f"no element starts at byte {file.tell() - 8:,}")
+            # A matrix is made of elements, and a small element lies within its tag.
+            if kind != MI_MATRIX and kind <= 0xFFFF:
+                file.seek(size if kind == MI_COMPRESSED else size + -size % 8, 1)
 
 
 def _reserve(file: BinaryIO, name: str, shape: tuple[int, ...]) -> list[int]:

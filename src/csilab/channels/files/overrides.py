@@ -25,9 +25,14 @@ class Misread(InputError):
         self.remedies = list(remedies)
 
 
+def words(overrides: Overrides) -> list[str]:
+    """The overrides as a command's arguments, quoted for Hydra's grammar."""
+    return [f"{key}={_for_hydra(value)}" for key, value in overrides.items()]
+
+
 def command_line(overrides: Overrides) -> str:
-    """The overrides, quoted first for Hydra's grammar and then for a POSIX shell."""
-    return " ".join(_for_shell(f"{key}={_for_hydra(value)}") for key, value in overrides.items())
+    """The overrides as they are typed into a POSIX shell."""
+    return " ".join(map(_for_shell, words(overrides)))
 
 
 def _for_hydra(value: Any) -> str:

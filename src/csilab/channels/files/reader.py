@@ -7,14 +7,14 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from csilab.channels.files.arrays import Array, complex_type, join, packed_run
-from csilab.channels.files.layout import OWN_ORDER, Axes, Layout, linear_array, show
-from csilab.channels.files.overrides import Misread
+from csilab.channels.files.arrays import BLOCK_BYTES, Array, complex_type, join, packed_run
+from csilab.channels.files.layout import OWN_ORDER, Axes, Layout, as_ranges, linear_array, show
+from csilab.channels.files.overrides import Misread, Overrides
 from csilab.errors import InputError
 from csilab.phy.system import System
 from csilab.storage import require_memory
 
-BLOCK_BYTES = 8 << 20
+LISTED_RANGES = 24
 PACKED_BLOCK_BYTES = 128 << 20
 # Outside these peak amplitudes, as powers of two, a sample's power does not survive float32.
 LOWEST_EXPONENT, HIGHEST_EXPONENT = -56, 32
@@ -44,6 +44,7 @@ class Reader:
             )
         if layout.domain == "angle_delay" and (changes := linear_array(system.antennas, system)):
             raise Misread("channel.domain=angle_delay is the DFT of a linear array", [changes])
+        layout.require_effect(axes, system)
         self.kept = self._kept_subcarriers()
         self.edges, self.centers = self._subbands()
         sample_bytes = math.prod(axes.shape) // self.count * complex_type(array.dtype).itemsize
@@ -51,21 +52,24 @@ class Reader:
         self.packed = packed_run(array, axes.sample_axis)
         whole_chunk = min(self.packed, PACKED_BLOCK_BYTES // sample_bytes)
         self.block = max(1, BLOCK_BYTES // sample_bytes, whole_chunk)
-        if layout.offset is None:
-            first = self.values(np.arange(min(self.count, self.block, 64)))
-            if centered_on_half(first.view(first.real.dtype)):
-                raise Misread(
-                    f"{label} is centered on 0.5, as CsiNet's files are",
-                    [{"channel.offset": 0.5}],
-                    " (or channel.offset=0 to keep it so)",
-                )
+
+    def listed(self, tones: NDArray[np.int64]) -> str:
+        """Such as `7 subcarriers [0-5,32]`."""
+        ranges = as_ranges(tones)
+        more = "..." if len(ranges) > LISTED_RANGES else ""
+        return f"{len(tones)} {self.axes.frequency}s {show(ranges[:LISTED_RANGES])}{more}"
+
+    def skipping(self, tones: NDArray[np.int64]) -> Overrides:
+        """The overrides that leave out these subcarriers too."""
+        skip = [*(self.layout.skip_subcarriers or ()), *as_ranges(tones)]
+        names = [name.replace("subband", "subcarrier") for name in self.axes.names if name]
+        renamed = {"channel.axes": names} if self.axes.frequency == "subband" else {}
+        return {"channel.skip_subcarriers": skip} | renamed
 
     def _kept_subcarriers(self) -> NDArray[np.int64]:
         kept = np.ones(self.axes.size(self.axes.frequency), bool)
-        label = f"channel.skip_subcarriers={show(self.layout.skip_subcarriers)}"
+        label = f"channel.skip_subcarriers={show(self.layout.skip_subcarriers or ())}"
         for skipped in self.layout.skipped():
-            if self.axes.frequency != "subcarrier" or self.layout.domain != "frequency":
-                raise InputError(f"{label} needs a subcarrier axis and channel.domain=frequency")
             if skipped.stop > len(kept):
                 raise InputError(f"{label} goes past the last subcarrier, {len(kept) - 1}")
             kept[skipped.start : skipped.stop] = False
@@ -84,8 +88,8 @@ class Reader:
         if len(np.unique(owners)) < subbands:
             fewer = max(1, span // (int(np.diff(places).max(initial=1)) + 1))
             raise Misread(
-                f"channel.skip_subcarriers={show(self.layout.skip_subcarriers)} leaves one of "
-                f"system.subbands={subbands} with no subcarrier",
+                f"channel.skip_subcarriers leaves one of system.subbands={subbands} "
+                "with no subcarrier",
                 [{"system.subbands": fewer}],
             )
         edges = np.searchsorted(owners, np.arange(subbands))
@@ -93,7 +97,7 @@ class Reader:
         return edges, np.lexsort((-places, distance, owners))[edges]
 
     def values(self, rows: NDArray[np.int64]) -> NDArray[Any]:
-        """Ascending rows as `[sample, ue_antenna, antenna, kept]`, in the file's own precision."""
+        """Ascending rows as `[sample, ue_antenna, antenna, tone]`, in the file's own precision."""
         axes = self.axes
         if axes.sample_axis is None:
             stored = self.array.take(np.arange(self.array.shape[0]), 0)
@@ -106,11 +110,19 @@ class Reader:
         parts = stored.reshape([sizes[name] for name in names])
         parts = parts.transpose([names.index(name) for name in order])
         values = join(*parts) if len(parts) == 2 else parts[0]
-        if len(self.kept) < values.shape[-1]:
+        if len(self.kept) < values.shape[-1] and self.layout.domain == "frequency":
             values = values[..., self.kept]
         if self.layout.offset:
             values = values - complex(self.layout.offset, self.layout.offset)
         return np.ascontiguousarray(values, complex_type(values.dtype))
+
+    def spectra(self, values: NDArray[Any]) -> NDArray[Any]:
+        """`values` over the antennas and the kept subcarriers, whatever their domain."""
+        if self.layout.domain != "frequency":
+            values = scipy.fft.fft(values, axis=3)[..., self.kept]
+        if self.layout.domain == "angle_delay":
+            values = scipy.fft.ifft(values, axis=2, norm="ortho")
+        return values
 
     def convert(self, values: NDArray[Any], shifts: NDArray[np.int16]) -> NDArray[np.complex64]:
         """`values`, times 2^shifts, as `[sample, ue_antenna, antenna, subband]`."""
@@ -118,27 +130,15 @@ class Reader:
         if shifts.any():
             parts = values.view(values.real.dtype)
             values = np.ldexp(parts, shifts[:, None, None, None]).view(values.dtype)
-        if layout.domain != "frequency":
-            values = scipy.fft.fft(values, axis=3)
-        if layout.domain == "angle_delay":
-            values = scipy.fft.ifft(values, axis=2, norm="ortho")
+        values = self.spectra(values)
         if values.shape[3] > system.subbands and layout.subcarriers == "mean":
             widths = np.diff(self.edges, append=values.shape[3])
             values = np.add.reduceat(values, self.edges, axis=3) / widths
         elif values.shape[3] > system.subbands:
             values = values[..., self.centers]
         if layout.antenna_order != OWN_ORDER:
-            sizes = (system.polarizations, system.horizontal, system.vertical)
-            stored = [sizes[OWN_ORDER.index(name)] for name in layout.antenna_order]
-            order = [layout.antenna_order.index(name) for name in OWN_ORDER]
-            places = np.arange(system.antennas).reshape(stored).transpose(order).ravel()
-            values = values[:, :, places]
+            values = values[:, :, layout.antenna_places(system)]
         return np.ascontiguousarray(values.conj() if layout.conjugate else values, np.complex64)
-
-
-def centered_on_half(parts: NDArray[Any]) -> bool:
-    """Whether real numbers look like CsiNet's, shifted into [0, 1]. A channel's center is 0."""
-    return bool(parts.size >= 128 and parts.min() >= 0 and abs(np.median(parts) - 0.5) < 0.1)
 
 
 def peaks(values: NDArray[Any]) -> NDArray[Any]:

@@ -1,44 +1,65 @@
-"""The settings and the format version that the project's own files carry."""
+"""The settings, the format version and the checksum that the project's own files carry."""
 
 import json
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from csilab.channels.base import Source
+from csilab.channels.base import NOT_IN_CHANNELS, Source
+from csilab.channels.files.arrays import blocks
 from csilab.channels.files.formats import Contents
 from csilab.channels.files.overrides import Misread
 from csilab.errors import InputError
+from csilab.phy.records import Pair
 from csilab.phy.system import System
 
-FORMAT_VERSION = 1
-# What the axes mean. The rest of a system (users, powers, tilt, cell size) may differ at will.
-BINDING = (
-    "horizontal",
-    "vertical",
-    "polarizations",
-    "subbands",
-    "ue_antennas",
-    "downlink_hz",
-    "uplink_hz",
-    "subcarrier_spacing_hz",
-    "resource_blocks_per_subband",
-    "horizontal_spacing",
-    "vertical_spacing",
-)
+FORMAT_VERSION = 2
+FREE_KEYS = (*NOT_IN_CHANNELS, "tilt_deg", "site_distance_m")
+"""The keys of `system` that may differ from the writer's. The others say what the axes mean."""
 
 
-def entries(source: Source, seed: int) -> dict[str, Any]:
+def entries(source: Source, config: Mapping[str, Any]) -> dict[str, Any]:
     """What a file holds beside its channels. The settings are JSON, which any tool reads."""
     settings = {
         "system": asdict(source.system),
         "source": type(source).__name__,
-        "channel": source.identity(),
-        "seed": seed,
+        **{key: config[key] for key in ("channel", "seed", "same_draws")},
         "has_path_loss": source.has_path_loss,
     }
-    return {"format_version": FORMAT_VERSION, "settings": json.dumps(settings)}
+    text = json.dumps(settings, default=str)
+    return {"format_version": FORMAT_VERSION, "settings": text, "checksum": "0" * 24}
+
+
+def summed(
+    chunks: Iterable[Mapping[str, NDArray[Any]]], extras: dict[str, Any]
+) -> Iterator[Mapping[str, NDArray[Any]]]:
+    """Pass `chunks` on, and after the last put their checksum into `extras`.
+
+    It is the CRC-32 of the settings, the downlink and the uplink, each as eight hexadecimal digits.
+    """
+    sums = {"settings": zlib.crc32(extras["settings"].encode())} | dict.fromkeys(Pair._fields, 0)
+    for chunk in chunks:
+        for name, values in chunk.items():
+            sums[name] = zlib.crc32(np.ascontiguousarray(values, "<c8").data, sums[name])
+        yield chunk
+    extras["checksum"] = "".join(f"{value:08x}" for value in sums.values())
+
+
+def _require_intact(contents: Contents) -> None:
+    found = {"settings": contents.texts["settings"]}
+    links = [name for name in Pair._fields if name in contents.arrays]
+    chunks = ({name: block} for name in links for block in blocks(contents.arrays[name], 0))
+    for _ in summed(chunks, found):
+        pass
+    if found["checksum"] != contents.texts["checksum"]:
+        raise InputError(
+            f"{contents.label} fails its checksum, so it is damaged: copy or write it again. "
+            "If you changed it on purpose, save it without its entry `checksum`"
+        )
 
 
 def stored_settings(contents: Contents) -> dict[str, Any] | None:
@@ -51,6 +72,9 @@ def stored_settings(contents: Contents) -> dict[str, Any] | None:
             f"{contents.label} has format version {number:g}, and this csilab reads up to "
             f"{FORMAT_VERSION}: upgrade it"
         )
+    # A zip's own checksums tell damage, and are right again once a user has saved a changed copy.
+    if "checksum" in contents.texts and contents.path.suffix.lower() != ".npz":
+        _require_intact(contents)
     try:
         settings = json.loads(contents.texts["settings"])
         System(**settings["system"])
@@ -62,7 +86,8 @@ def stored_settings(contents: Contents) -> dict[str, Any] | None:
 def require_same_system(settings: dict[str, Any], system: System, label: str) -> None:
     """Refuse to read a file as another array or band than it was written for."""
     stored = System(**settings["system"])
-    keys = [key for key in BINDING if getattr(stored, key) != getattr(system, key)]
+    binding = [key for key in asdict(system) if key not in FREE_KEYS]
+    keys = [key for key in binding if getattr(stored, key) != getattr(system, key)]
     if keys:
         ours = " ".join(f"system.{key}={getattr(system, key)}" for key in keys)
         remedy = {f"system.{key}": getattr(stored, key) for key in keys}

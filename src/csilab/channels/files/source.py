@@ -1,18 +1,23 @@
 """`channel=file`: channels from MATLAB, NumPy, HDF5 or PyTorch files."""
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from csilab.channels.base import Samples, Split, Stored
+from csilab.channels.base import Chosen, Samples, Split, Stored
 from csilab.channels.files.choice import Name
-from csilab.channels.files.dataset import Dataset, Rows
+from csilab.channels.files.dataset import Dataset
 from csilab.channels.files.formats import open_file
 from csilab.channels.files.layout import OWN_ORDER, Layout
+from csilab.channels.files.overrides import Misread
 from csilab.channels.files.splits import divide
+from csilab.channels.overlap import among, originals
+from csilab.console import say
 from csilab.errors import InputError, check_choice, check_integer
 from csilab.phy.system import System
 
@@ -42,7 +47,7 @@ class ChannelFile(Stored):
         antenna_order: Sequence[str] = OWN_ORDER,
         conjugate: bool = False,
         subcarriers: str = "center",
-        skip_subcarriers: Sequence[int | str] = (),
+        skip_subcarriers: Sequence[int | str] | Literal[False] = (),
         skip_non_finite: bool = False,
         align_phases: bool | None = None,
         path_loss: bool | None = None,
@@ -59,11 +64,17 @@ class ChannelFile(Stored):
             raise InputError("channel.path is not set: name the file, as in channel.path=pairs.npz")
         if test_path is None and test_uplink_path is not None:
             raise InputError(f"channel.test_uplink_path={test_uplink_path} needs channel.test_path")
+        if uplink is False and (second := uplink_path or test_uplink_path):
+            raise Misread(
+                f"channel.uplink=false leaves {second} unread",
+                [{"channel.uplink_path": None, "channel.test_uplink_path": None}],
+            )
+        if align_phases and system.subbands == 1:
+            raise InputError("channel.align_phases=true has no effect with system.subbands=1")
 
         def load(prefix: str, main: str | Path, second: str | Path | None) -> Dataset:
             contents = open_file(main, f"channel.{prefix}path")
-            wanted = second is not None and uplink is not False
-            other = open_file(str(second), f"channel.{prefix}uplink_path") if wanted else None
+            other = None if second is None else open_file(second, f"channel.{prefix}uplink_path")
             return Dataset(system, layout, contents, other, downlink, uplink, skip_non_finite)
 
         self.system, self.shuffle = system, split == "shuffle"
@@ -74,7 +85,8 @@ class ChannelFile(Stored):
         if len(first.links) != len(last.links):
             raise InputError(
                 f"only one of {first.label} and {last.label} has an uplink: give the other its "
-                "own (channel.uplink_path, channel.test_uplink_path), or channel.uplink=false"
+                "own (channel.uplink_path, channel.test_uplink_path), or read neither "
+                "(channel.uplink=false)"
             )
         self.has_uplink = len(first.links) == 2
         scaled = all(dataset.has_path_loss for dataset in self.datasets)
@@ -89,44 +101,57 @@ class ChannelFile(Stored):
                     "every subband has unit norm, as eigenvectors do, so their phases are aligned "
                     "(channel.align_phases=false keeps them)"
                 )
-        self._scored = Rows(last, last.rows, align_phases)
-        self._trained = Rows(first, first.rows, align_phases)
-        if last is not first and (shared := np.isin(first.hashes, last.hashes)).any():
-            self._trained = self._trained[np.flatnonzero(~shared)]
-            notes.append(f"{shared.sum():,} samples are in the test file too, and not trained on")
+        self.align_phases = align_phases
         if path_loss is None and first.own_layout and not scaled:
             notes.append("the channels carry no path loss, so the link budget does not apply")
         self.notes = tuple(notes)
 
-        self._identity = {
-            "downlinks": [dataset.digest(0) for dataset in self.datasets],
-            "uplinks": [dataset.digest(1) for dataset in self.datasets if self.has_uplink],
-            "align_phases": align_phases,
-            "split": split,
-        }
-
     def identity(self) -> dict[str, Any]:
         """By the channels as they are read, so that a moved or converted file is still known."""
-        return self._identity
+        return {
+            "downlinks": [dataset.digest(0) for dataset in self.datasets],
+            "uplinks": [dataset.digest(1) for dataset in self.datasets if self.has_uplink],
+            "align_phases": self.align_phases,
+            "split": "shuffle" if self.shuffle else "blocks",
+        }
 
     def whole(self) -> Samples:
-        return self._scored
+        return self._samples(self.datasets[-1], self.datasets[-1].rows)
 
     def positions(self) -> tuple[NDArray[np.int64], int]:
-        return self._scored.rows, self._scored.dataset.count
+        return self.datasets[-1].rows, self.datasets[-1].count
 
     def part(self, split: Split, seed: int) -> Samples:
         """80/10/10 of the file; or 90/10 of it, with the test file as the third part."""
         check_integer("data.seed", seed, low=0)
-        separate = len(self.datasets) == 2
+        first, last = self.datasets[0], self.datasets[-1]
+        separate = last is not first
         if separate and split == Split.TEST:
-            return self._scored[np.random.default_rng(seed).permutation(len(self._scored))]
+            return self._samples(last, np.random.default_rng(seed).permutation(last.rows))
         tenths = (9, 1) if separate else (8, 1, 1)
-        dataset = self._trained.dataset
-        hashes = dataset.downlink.hashes[self._trained.rows]
-        if (distinct := len(np.unique(hashes))) < len(tenths):
+        rows, labels = self._to_divide
+        if (distinct := len(np.unique(labels))) < len(tenths):
             raise InputError(
-                f"{dataset.label} has {distinct} distinct sample(s)"
+                f"{first.label} has {distinct} distinct sample(s)"
                 f"{' outside the test file' * separate}, too few to split for training"
             )
-        return self._trained[divide(hashes, tenths, seed, self.shuffle)[split]]
+        return self._samples(first, rows[divide(labels, tenths, seed, self.shuffle)[split]])
+
+    def _samples(self, dataset: Dataset, rows: NDArray[np.int64]) -> Samples:
+        return Chosen(partial(dataset.read, align_phases=self.align_phases), rows)
+
+    @cached_property
+    def _to_divide(self) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
+        """The rows that have no copy in the test file, and for each a label that its copies share.
+
+        Only a split needs the search for copies, so a file that is just scored is spared it.
+        """
+        first, last = self.datasets[0], self.datasets[-1]
+        rows, prints, name = first.rows, first.fingerprints(), first.path.name
+        if last is not first and (shared := among(prints, last.fingerprints())).any():
+            rows, prints = rows[~shared], prints[torch.from_numpy(~shared)]
+            say(f"{name}: {shared.sum():,} samples are in the test file too, and not trained on")
+        sources = rows[originals(prints)]
+        if copies := (sources != rows).sum():
+            say(f"{name}: {copies:,} samples are copies of an earlier one, and share its split")
+        return rows, first.downlink.hashes[sources]

@@ -9,16 +9,16 @@ BLOCKS = 50
 
 
 def divide(
-    hashes: NDArray[np.uint64], tenths: Sequence[int], seed: int, shuffle: bool
+    labels: NDArray[np.uint64], tenths: Sequence[int], seed: int, shuffle: bool
 ) -> list[NDArray[np.int64]]:
     """The places of each part's samples, in random order. `tenths` are the parts' shares.
 
     Neighbors in a file are often neighbors on a track or in time, so by default the file is cut
     into `BLOCKS` runs, from a random start, and whole runs are dealt out. With `shuffle` single
-    samples are. Samples with equal hashes go to one part either way.
+    samples are. Samples with equal labels go to one part either way.
     """
-    rng = np.random.default_rng(np.random.SeedSequence([seed, len(hashes)]))
-    _, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
+    rng = np.random.default_rng(np.random.SeedSequence([seed, len(labels)]))
+    _, firsts, copies = np.unique(labels, return_index=True, return_inverse=True)
     count = len(firsts)
     if shuffle:
         order = rng.permutation(count)

@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csilab.channels.files.arrays import Mapped
-from csilab.channels.files.layout import as_ranges, show
+from csilab.channels.files.checks import require_channels
 from csilab.channels.files.overrides import Misread, Overrides
 from csilab.channels.files.reader import Reader, peaks, range_shifts
 from csilab.storage import require_disk
 
 HELD_BYTES = 256 << 20
-LISTED_RANGES = 24
 UNIT_NORM_TOLERANCE = 2e-3
 
 
@@ -31,8 +30,9 @@ class Survey:
     shifts: NDArray[np.int16]
     hashes: NDArray[np.uint64]
     """Equal for samples that are equal."""
-    bad_values: NDArray[np.int64]
-    """The count of NaN and infinite values on each kept subcarrier."""
+    bad_tones: NDArray[np.bool_]
+    """Which kept subcarriers are not finite in some sample."""
+    non_finite: int = 0
     unit_norm: bool = True
     """Whether every vector over the antennas has norm 1, as eigenvectors do."""
     held: NDArray[np.complex64] | None = None
@@ -65,21 +65,15 @@ class Survey:
         reader, samples = self.reader, np.flatnonzero(np.isnan(self.power_db))
         if not len(samples):
             return
-        axes, bad = reader.axes, reader.kept[self.bad_values > 0]
+        bad = reader.kept[self.bad_tones]
         problem = (
-            f"{reader.label} has {self.bad_values.sum():,} NaN or infinite values, in "
+            f"{reader.label} has {self.non_finite:,} NaN or infinite values, in "
             f"{len(samples):,} of {reader.count:,} samples (the first is sample {samples[0]})"
         )
         remedies: list[Overrides] = []
-        if len(bad) < len(reader.kept) and reader.layout.domain == "frequency":
-            ranges = as_ranges(bad)
-            more = "..." if len(ranges) > LISTED_RANGES else ""
-            problem += f", on {len(bad)} {axes.frequency}s {show(ranges[:LISTED_RANGES])}{more}"
-            skip = [*reader.layout.skip_subcarriers, *ranges]
-            remedies.append({"channel.skip_subcarriers": skip})
-            if axes.frequency == "subband":
-                names = [name.replace("subband", "subcarrier") for name in axes.names if name]
-                remedies[0] |= {"channel.axes": names}
+        if len(bad) < len(reader.kept):
+            problem += f", on {reader.listed(bad)}"
+            remedies.append(reader.skipping(bad))
         if len(samples) < reader.count:
             # Where few samples are hit, to drop them loses less than to drop their subcarriers.
             fewer = len(samples) / reader.count < len(bad) / len(reader.kept)
@@ -89,13 +83,14 @@ class Survey:
 
 def survey(reader: Reader) -> Survey:
     """Read every sample once. Memory holds one block, and 14 bytes for each sample."""
+    require_channels(reader)
     count, shape = reader.count, reader.system.sample_shape
     found = Survey(
         reader,
         power_db=np.empty(count, np.float32),
         shifts=np.empty(count, np.int16),
         hashes=np.empty(count, np.uint64),
-        bad_values=np.zeros(len(reader.kept), np.int64),
+        bad_tones=np.zeros(len(reader.kept), bool),
     )
     size = 8 * count * math.prod(shape)
     if size <= HELD_BYTES:
@@ -113,7 +108,8 @@ def survey(reader: Reader) -> Survey:
         peak = peaks(values)
         finite = np.isfinite(peak)
         if not finite.all():
-            found.bad_values += (~np.isfinite(values)).sum((0, 1, 2))
+            found.non_finite += int((~np.isfinite(values)).sum())
+            found.bad_tones |= ~np.isfinite(reader.spectra(values)).all((0, 1, 2))
             values = np.where(finite[:, None, None, None], values, 0)
         shifts = found.shifts[rows] = range_shifts(np.where(finite, peak, 0))
         channels = reader.convert(values, shifts)

@@ -27,10 +27,15 @@ Chunks = Iterable[Mapping[str, NDArray[Any]]]
 
 
 def write_pairs(
-    path: str | Path, blocks: Iterable[Pair], num_samples: int, source: Source, seed: int
+    path: str | Path,
+    blocks: Iterable[Pair],
+    num_samples: int,
+    source: Source,
+    config: Mapping[str, Any],
 ) -> Path:
     """Write `num_samples` pairs in the project's layout, as .npz, .mat or .h5 by the extension.
 
+    The file records the config's `channel`, `seed` and `same_draws`.
     Every refusal comes before the first block is drawn. Returns the absolute path.
     """
     check_integer("num_samples", num_samples)
@@ -50,17 +55,18 @@ def write_pairs(
             f"{matfile.MOST_BYTES / 1e9:.2f} GB: write .h5"
         )
     shapes = dict.fromkeys(names, (shape, np.complex64))
-    chunks = ({name: getattr(block, name).numpy(force=True) for name in names} for block in blocks)
-    extras = settings.entries(source, seed)
+    arrays = ({name: getattr(block, name).numpy(force=True) for name in names} for block in blocks)
+    extras = settings.entries(source, config)
+    chunks = settings.summed(_checked(shapes, arrays), extras)
     if suffix == ".npz":
         stream_npz(target, shapes, chunks, extras, what)
         return target
     require_disk(target, len(names) * size, what)
     with atomic(target) as temporary:
         if suffix == ".mat":
-            matfile.stream_mat(temporary, names, shape, _checked(shapes, chunks), extras)
+            matfile.stream_mat(temporary, names, shape, chunks, extras)
         else:
-            _stream_hdf5(temporary, shapes, _checked(shapes, chunks), extras)
+            _stream_hdf5(temporary, shapes, chunks, extras)
     return target
 
 
@@ -73,7 +79,7 @@ def stream_npz(
 ) -> None:
     """Write an .npz whose arrays arrive together, a few rows at a time. It replaces `path`.
 
-    `extras` are small values, written whole. `what` names the request if the disk is too small.
+    `extras` are small values, written last. `what` names the request if the disk is too small.
     A zip file takes one member at a time, so all but the largest wait in temporary files.
     """
     path = Path(path)
@@ -113,14 +119,15 @@ def stream_npz(
 
 
 def _stream_hdf5(path: Path, shapes: Shapes, chunks: Chunks, extras: Mapping[str, Any]) -> None:
-    with h5py.File(path, "w") as file:
-        file.update(extras)
+    # Through Python's own file a failed write is an OSError, where HDF5's gives a RuntimeError.
+    with path.open("w+b") as stream, h5py.File(stream, "w") as file:
         arrays = {name: file.create_dataset(name, *form) for name, form in shapes.items()}
         done = 0
         for chunk in chunks:
             for name, values in chunk.items():
                 arrays[name][done : done + len(values)] = values
             done += len(values)
+        file.update(extras)
 
 
 def _checked(shapes: Shapes, chunks: Chunks) -> Iterator[dict[str, NDArray[Any]]]:
