@@ -1,6 +1,5 @@
-"""What UMa, UMi and the CDLs have in common: streams, reciprocity, identities and bad input."""
+"""What UMa, UMi and the CDLs have in common: streams, reciprocity, settings and bad input."""
 
-import json
 import re
 from dataclasses import fields, replace
 from functools import partial
@@ -12,11 +11,12 @@ import torch
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
-from csilab.channels.base import Split
+from csilab.channels.base import NOT_IN_CHANNELS, Split
 from csilab.channels.cdl import ClusteredDelayLine
 from csilab.channels.clustered import RECIPROCITIES
 from csilab.channels.clusters import Scattering
 from csilab.channels.draws import Draws
+from csilab.channels.rays import RayModel
 from csilab.channels.tables import read_table
 from csilab.channels.urban import UrbanMacro, UrbanMicro
 from csilab.errors import InputError
@@ -45,7 +45,7 @@ def test_each_option_has_the_constructors_defaults_and_takes_any_size(name):
     config = OmegaConf.create((files("csilab.conf") / "channel" / f"{name}.yaml").read_text())
     system = System(horizontal=3, vertical=2, polarizations=1, subbands=13, ue_antennas=3)
     simulator = instantiate(config, _partial_=True)(system=system)
-    assert json.dumps(simulator.identity()) == json.dumps(OPTIONS[name](system).identity())
+    assert all(map(torch.equal, simulator.sample(7), OPTIONS[name](system).sample(7)))
     assert simulator.has_path_loss == (name in ("uma", "umi"))
     for channel in simulator.sample(7):
         assert channel.shape == (7, 3, 6, 13) and channel.dtype == torch.complex64
@@ -151,16 +151,16 @@ def test_rays_take_every_offset_once_and_the_strongest_clusters_split():
     )
 
 
-@pytest.mark.parametrize("kind", [UrbanMacro, CDL_D])
+@pytest.mark.parametrize("kind", [UrbanMacro, CDL_D, RayModel])
 @pytest.mark.parametrize("name", [field.name for field in fields(System)])
-def test_the_identity_changes_just_when_the_channels_do(kind, name):
+def test_a_source_ignores_just_the_keys_that_change_no_channel(kind, name):
     system = System(site_distance_m=400.0)
     value = getattr(system, name)
     changed = 1 if name == "polarizations" else value + 1 if isinstance(value, int) else value * 1.1
     first, second = kind(system), kind(replace(system, **{name: changed}))
     first.block_size = second.block_size = 4
-    same = all(map(torch.equal, first.sample(4), second.sample(4)))
-    assert (first.identity() == second.identity()) == same
+    same = all(map(torch.equal, first.sample(4)[: 1 + first.has_uplink], second.sample(4)))
+    assert (name in (*NOT_IN_CHANNELS, *first.ignores)) == same
 
 
 @pytest.mark.parametrize(
@@ -173,13 +173,12 @@ def test_the_identity_changes_just_when_the_channels_do(kind, name):
         (CDL_D, {"aoa_shift_deg": 1, "zoa_shift_deg": 1}),
     ],
 )
-def test_every_setting_changes_the_channels_and_the_identity(kind, settings):
+def test_every_setting_changes_the_channels(kind, settings):
     system = System(ue_antennas=2)
     default = kind(system)
     uplink = default.sample(16).uplink
     for name, value in settings.items():
         simulator = kind(system, **{name: value})
-        assert simulator.identity() != default.identity()
         assert not torch.equal(simulator.sample(16).uplink, uplink)
 
 

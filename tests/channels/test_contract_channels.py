@@ -24,7 +24,6 @@ def test_a_source_keeps_the_contract(
         node |= {"path": write_scenario(tmp_path), "xpr_db": 9}
     source, twin = (build("channel", node | {"system": asdict(system)}) for _ in range(2))
     assert source.system == system
-    assert json.loads(json.dumps(source.identity())) == json.loads(json.dumps(twin.identity()))
 
     def read(source, split):
         if isinstance(source, Simulator):
@@ -42,6 +41,7 @@ def test_a_source_keeps_the_contract(
     if isinstance(source, Simulator):
         parts.append(read(source, Split.FILE))
     else:
+        assert json.loads(json.dumps(source.identity())) == twin.identity()
         places, count = source.positions()
         assert len(set(places)) == len(places) == len(source.whole()) and max(places) < count
     for first, second in combinations(parts, 2):

@@ -31,9 +31,6 @@ class Noise(Simulator):
     def __init__(self, system, has_uplink=True, has_path_loss=True):
         self.system, self.has_uplink, self.has_path_loss = system, has_uplink, has_path_loss
 
-    def identity(self):
-        return {"name": "bruit é"}
-
     def draw(self, rng, device):
         parts = rng.standard_normal((2, self.block_size, *self.system.sample_shape, 2), np.float32)
         downlink, uplink = 1e-6 * torch.view_as_complex(torch.from_numpy(parts))

@@ -56,7 +56,6 @@ def test_splits_differ_and_repeat():
     train = model.sample(1500, split=Split.TRAIN).downlink
     assert torch.equal(train[:10], model.sample(10, split=Split.TRAIN).downlink)
     assert not torch.equal(train[:10], model.sample(10, split=Split.TEST).downlink)
-    assert model.identity() != RayModel(linear(), start_rad=2).identity()
 
 
 @pytest.mark.parametrize(

@@ -101,10 +101,6 @@ class Source(ABC):
             f"{antennas:,} antennas and system.subbands={subbands},",
         )
 
-    @abstractmethod
-    def identity(self) -> dict[str, Any]:
-        """All that determines the channels, and nothing else, as plain JSON values."""
-
 
 class Simulator(Source):
     """Draws channels in blocks of a fixed size, so that sample i depends on nothing else."""
@@ -172,6 +168,10 @@ class Stored(Source):
 
     notes: tuple[str, ...] = ()
     """What the user should be told about the reading, such as the count of dropped samples."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """What tells these channels from any others, wherever they lie, as plain JSON values."""
 
     @abstractmethod
     def whole(self) -> Samples:

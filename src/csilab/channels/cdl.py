@@ -53,10 +53,6 @@ class ClusteredDelayLine(ClusteredSimulator):
         self.delay_spread_s = float(delay_spread_s)
         self.shift_deg = [float(value) for value in shifts]
 
-    def identity(self) -> dict[str, Any]:
-        names = ("model", "delay_spread_s", "shift_deg")
-        return super().identity() | {name: getattr(self, name) for name in names}
-
     def drop(self, draws: Draws) -> Drop:
         table = read_table("cdl")[self.model]
         delay, power_db, *angles_deg = np.array(table["clusters"]).T

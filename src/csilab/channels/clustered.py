@@ -1,8 +1,7 @@
 """What UMa, UMi and the CDLs share: an FDD pair from one set of clusters."""
 
-import dataclasses
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,21 +17,11 @@ from csilab.phy.linalg import per_sample
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 
-GENERATOR_VERSION = 1
-"""Raise it with any change that alters the channels of a seed: it keys the cache."""
-
 RECIPROCITIES = ("shared_powers", "tr38901", "full")
 CARRIERS_HZ = 0.5e9, 100e9
-NOT_IN_CHANNELS = ("users", "power_dbm", "ue_power_dbm", "noise_figure_db", "site_distance_m")
 MOST_TAPS, MOST_RAYS = 27, 480
 PASS_ELEMENTS = {"cpu": 2**17, "cuda": 2**22}
 """Channel elements computed in one pass: few enough for a CPU's cache, or enough to fill a GPU."""
-
-
-def array_identity(system: System) -> dict[str, Any]:
-    """The fields of `system` that describe the arrays and the band."""
-    fields = dataclasses.asdict(system)
-    return {name: value for name, value in fields.items() if name not in NOT_IN_CHANNELS}
 
 
 class Drop(NamedTuple):
@@ -82,16 +71,6 @@ class ClusteredSimulator(Simulator):
     @abstractmethod
     def drop(self, draws: Draws) -> Drop:
         """Steps 1 to 7, for one user in each row of `draws`."""
-
-    def identity(self) -> dict[str, Any]:
-        return {
-            "class": f"{type(self).__module__}.{type(self).__qualname__}",
-            "version": GENERATOR_VERSION,
-            "system": array_identity(self.system),
-            "reciprocity": self.reciprocity,
-            "ue_range_deg": self.ue_range_deg,
-            "ue_polarizations": self.ue_polarizations,
-        }
 
     def draw(self, rng: np.random.Generator, device: torch.device) -> Pair:
         return self.draw_pass([rng], device)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,16 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from csilab.channels.base import CHUNK, Chosen, Samples, Split, Stored, gathered, in_chunks
-from csilab.channels.clustered import GENERATOR_VERSION, array_identity
+from csilab.channels.base import (
+    CHUNK,
+    NOT_IN_CHANNELS,
+    Chosen,
+    Samples,
+    Split,
+    Stored,
+    gathered,
+    in_chunks,
+)
 from csilab.channels.coefficients import Propagation, Rays, working_size
 from csilab.channels.deepmimo_files import AOA, AOD, DELAY, LOS, PHASE, POWER, ZOA, ZOD, read_traces
 from csilab.errors import InputError, check_integer, check_number
@@ -112,10 +121,11 @@ class DeepMimo(Stored):
         for array in (self.traces.paths, self.traces.counts, self.traces.user_xy_m):
             digest.update(np.ascontiguousarray(array).data)
         names = ("bearing_deg", "xpr_db", "tile_m", "guard_m")
+        idle = (*NOT_IN_CHANNELS, *self.ignores)
         return {name: getattr(self, name) for name in names} | {
             "class": f"{type(self).__module__}.{type(self).__qualname__}",
-            "version": GENERATOR_VERSION,
-            "system": array_identity(self.system),
+            "version": 1,
+            "system": {k: v for k, v in asdict(self.system).items() if k not in idle},
             "traces": [digest.hexdigest(), self.traces.carrier_hz, self.traces.transmit_dbm],
         }
 

@@ -132,7 +132,9 @@ def _copies(ours: Points, theirs: Points, columns: slice) -> Links:
         return np.empty((2, 0), np.int64)
     tree, first = KDTree(theirs[:, columns]), 1 + (ours is theirs)
 
-    def search(rows: NDArray[np.int64], count: int, bound: float) -> tuple[Distances, NDArray[np.int64]]:
+    def search(
+        rows: NDArray[np.int64], count: int, bound: float
+    ) -> tuple[Distances, NDArray[np.int64]]:
         # With `eps` it may overlook a neighbor near the bound, and is many times faster.
         ranks, threads = range(first, first + count), torch.get_num_threads()
         points = ours[rows, columns]

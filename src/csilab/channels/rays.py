@@ -1,7 +1,6 @@
 """The clustering paper's narrowband ray model."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -58,16 +57,6 @@ class RayModel(Simulator):
         self.rays = rays
         per_ray = 3 * system.horizontal + (3 + system.polarizations) * system.ue_antennas
         self.require_room(self.block_size, rays * per_ray)
-
-    def identity(self) -> dict[str, Any]:
-        sizes = ("horizontal", "vertical", "polarizations", "subbands", "ue_antennas")
-        return {
-            "model": "rays",
-            "spread_deg": self.spread_deg,
-            "start_rad": self.start_rad,
-            "rays": self.rays,
-            **{name: getattr(self.system, name) for name in (*sizes, "horizontal_spacing")},
-        }
 
     def draw(self, rng: np.random.Generator, device: torch.device) -> Pair:
         system = self.system

@@ -1,7 +1,6 @@
 """FDD pairs in the urban macro and micro scenarios of TR 38.901 V16.1 §7.5."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -72,11 +71,6 @@ class Urban(ClusteredSimulator):
         self.min_distance_m = float(min_distance_m)
         self.indoor_share = float(indoor_share)
         self.penetration = penetration
-
-    def identity(self) -> dict[str, Any]:
-        names = ("site_distance_m", "min_distance_m", "indoor_share", "penetration")
-        own = {name: getattr(self, name) for name in names}
-        return super().identity() | own | {"height_m": self.scenario.height_m}
 
     def layout(self, draws: Draws) -> Layout:
         """Step 1. Indoor users stand on a floor of a building with 4 to 8, as in Table 7.2-1."""
