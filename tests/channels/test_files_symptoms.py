@@ -112,8 +112,11 @@ def test_values_that_no_one_offset_mends_are_refused(load):
     centered = 25 * parts(noise(60, 8, 32))
     with pytest.raises(InputError, match="signed integers cast to unsigned"):
         load(centered.astype("i1").view("u1"))
-    with pytest.raises(InputError, match="another offset in each sample"):
-        load(centered + np.linspace(120, 140, 60)[:, None, None, None])
+    low, high = centered.min((1, 2, 3), keepdims=True), centered.max((1, 2, 3), keepdims=True)
+    drifting = centered + np.linspace(120, 140, 60)[:, None, None, None]
+    for stored in (drifting, (centered - low) / (high - low), centered + np.array([120, 140])):
+        with pytest.raises(InputError, match="another offset in each sample or each part"):
+            load(stored)
 
 
 @pytest.mark.parametrize("mean", [3, 3j, 3 * np.exp(0.4j * np.arange(8))[:, None]])

@@ -43,8 +43,8 @@ def _require_centered(reader: Reader, parts: NDArray[Any]) -> None:
     keep = " (or channel.offset=0 to keep it so)"
     if (shifted or given) and symptoms.is_shifted_unevenly(scaled):
         raise InputError(
-            f"{reader.label} has another offset in each sample, as scaling each to [0, 1] gives: "
-            f"subtract each sample's own, and save it again{keep}"
+            f"{reader.label} has another offset in each sample or each part, as scaling each to "
+            f"[0, 1] gives: subtract them, and save it again{keep}"
         )
     if shifted:
         offset = symptoms.likely_offset(parts + given)

@@ -45,7 +45,9 @@ def is_shifted(parts: NDArray[Any]) -> bool:
 
 def likely_offset(parts: NDArray[Any]) -> float:
     """The roundest number that could be the median of `parts`: a power of two, or few digits."""
-    margin = min(2 / math.sqrt(parts.size), 0.5)
+    # The values of one sample move together, so the samples' own scatter widens the margin.
+    scatter = (parts < np.median(parts)).mean((1, 2)).std()
+    margin = min(max(2 / math.sqrt(parts.size), 3 * scatter / math.sqrt(len(parts))), 0.5)
     low, center, high = np.quantile(parts, [0.5 - margin, 0.5, 0.5 + margin]).tolist()
     slack = max(1e-7 * abs(center), 0.01 * np.median(parts.std((1, 2))))
     guesses = [0.0, math.copysign(2.0 ** round(math.log2(abs(center) or 1)), center)]
@@ -54,10 +56,17 @@ def likely_offset(parts: NDArray[Any]) -> float:
 
 
 def is_shifted_unevenly(parts: NDArray[Any]) -> bool:
-    """Whether each sample has its own offset, which moves its real and imaginary parts alike."""
-    centers = np.median(parts, 1)
-    sides = np.sign(centers - np.median(centers, 0))
-    return bool(sides.prod(1).sum() > max(SIGNIFICANT * math.sqrt(len(parts)), len(parts) / 3))
+    """Whether the offset differs between the real and imaginary parts, or between samples."""
+    count, centers = len(parts), np.median(parts, 1)
+    typical = np.median(centers, 0)
+    if is_shifted((parts - typical.mean()) * [1, -1]):
+        return True
+    # A sample that is stretched to fill a range touches both of its ends, and seldom twice.
+    touches = np.array([(parts == end).sum((1, 2)) for end in (parts.min(), parts.max())])
+    stretched = count >= MANY and touches.all() and touches.mean() < 1.5
+    # A sample's own offset moves its real and its imaginary parts alike.
+    alike = np.sign(centers - typical).prod(1).sum()
+    return bool(stretched or alike > max(SIGNIFICANT * math.sqrt(count), count / 3))
 
 
 def is_wrapped(parts: NDArray[Any]) -> bool:
