@@ -121,7 +121,9 @@ def _launch(command: str) -> None:
 
     with _stoppable(command):
         _prepare()
-        register_points()
+        # Hydra copies them each time that its help lists a group, which takes seconds.
+        if not {"-h", "--help"} & set(sys.argv):
+            register_points()
         task()
 
 

@@ -163,5 +163,6 @@ def test_the_noise_is_circular_with_unit_power():
 def test_a_samples_noise_follows_its_row_in_any_order(rows):
     whole = FixedNoise(1, 2).normal(Stream.UPLINK, torch.empty(700, 3))
     picked = FixedNoise(1, 2, rows=np.unique(rows)[::-1])
-    found = picked.normal(Stream.UPLINK, torch.empty(len(picked.rows), 3))
-    assert_close(found, whole[picked.rows.tolist()])
+    for noise in (picked, FixedNoise(1, 2).held(700)._replace(rows=picked.rows)):
+        found = noise.normal(Stream.UPLINK, torch.empty(len(picked.rows), 3))
+        assert_close(found, whole[picked.rows.tolist()])

@@ -31,6 +31,9 @@ CHUNK_ELEMENTS = {"cpu": 2**18, "cuda": 2**21}
 COVARIANCE_ENTRIES = 6_000_000
 """The same for covariances, each of which is far larger than its channel."""
 
+HELD_NOISE_ELEMENTS = 2**23
+"""Up to this size, 67 MB, the noise of shuffled samples is drawn at once."""
+
 
 class Batches:
     """Batches of whole drops, in which each sample has the noise that is fixed to its row.
@@ -77,6 +80,8 @@ class Batches:
                 along = energy((downlink.mT @ chirp.to(downlink.device)).flatten(1), 1)
                 shares[rows] = (along / energy(downlink.flatten(1), 1))[:, 0].numpy(force=True)
             mixed.order = np.random.default_rng(self.noise.seed).permutation(shares.argsort())
+            if len(shares) * math.prod(system.sample_shape) <= HELD_NOISE_ELEMENTS:
+                mixed.noise = self.noise.held(len(shares))
         return mixed
 
     def sized_for(self, *links: FeedbackLink) -> "Batches":

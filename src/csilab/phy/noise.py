@@ -2,7 +2,10 @@
 
 import math
 import zlib
+from collections.abc import Callable
 from enum import IntEnum
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -53,17 +56,24 @@ class FixedNoise(NamedTuple):
     split: int = 0
     start: int = 0
     rows: NDArray[np.int64] | None = None
+    table: Callable[[Stream, int], NDArray[np.uint64]] | None = None
+
+    def held(self, count: int) -> "FixedNoise":
+        """The same noise, drawn once for `count` samples. Scattered rows are slow to draw."""
+        return self._replace(table=cache(lambda stream, size: self._words(stream, count, size)))
 
     def _words(self, stream: Stream, count: int, size: int) -> NDArray[np.uint64]:
         """`size` random words for each sample. Each block of samples has a generator of its own."""
         rows = self.start + np.arange(count) if self.rows is None else self.rows[:count]
+        if self.table is not None:
+            return self.table(stream, size)[rows]
         order, words = rows.argsort(), np.empty((count, size), np.uint64)
         rows = rows[order]
         # Each run of consecutive rows within a block is one draw.
         firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (rows % BLOCK == 0)).tolist()
         block = reached = -1
-        for first, stop, row in zip(
-            firsts, [*firsts[1:], count], rows[firsts].tolist(), strict=False
+        for (first, stop), row in zip(
+            pairwise([*firsts, count]), rows[firsts].tolist(), strict=True
         ):
             if row // BLOCK != block:
                 block, reached = row // BLOCK, row - row % BLOCK
