@@ -12,7 +12,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, read_write
 from torch.utils.data import DataLoader
 
-from csilab.channels.base import Simulator, Split, Stored
+from csilab.channels.base import Split, Stored, gathered
+from csilab.channels.streams import file_blocks
 from csilab.commands import job
 from csilab.data.batches import CPU
 from csilab.data.splits import SPLITS
@@ -56,11 +57,10 @@ def simulate(num_samples: int, *overrides: str) -> Pair:
     Example:
         downlink, uplink = simulate(1000, "channel=umi", "seed=1")
     """
-    check_integer("num_samples", num_samples)
-    with _command("simulate", overrides) as cfg:
+    with _command("simulate", [*overrides, f"num_samples={num_samples}"]) as cfg:
         source = build_source(config := resolved(cfg))
-    assert isinstance(source, Simulator)
-    return source.sample(num_samples, config["seed"])
+        count, blocks = file_blocks(config, source)
+    return gathered(blocks, (1 + source.has_uplink, count, *source.system.sample_shape), CPU)
 
 
 def load_channels(path: Path | str, *overrides: str) -> Pair:

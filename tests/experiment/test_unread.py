@@ -37,6 +37,7 @@ REFUSED = {
         f"snr.db=0 {NO_UPLINK}",
         f"ports.count=8 {NO_UPLINK}",
     ],
+    "simulate": ["system.site_distance_m=300 channel=cdl_a", "trainer.devices=2"],
     "train": [
         "training.codebook.epochs=3",
         "training.selector.epochs=3 selector=wiener",

@@ -18,7 +18,7 @@ def test_every_public_name_is_there_and_explained():
 def test_python_gives_the_channels_of_the_commands(csilab, tmp_path):
     path, keys = tmp_path / "é (1).mat", ["channel=umi", "seed=3"]
     assert csilab("simulate", "num_samples=20", f"output='{path}'", *keys).code == 0
-    torch.testing.assert_close(api.simulate(20, *keys), api.load_channels(path))
+    torch.testing.assert_close(api.simulate(20, *keys), api.load_channels(path), rtol=0, atol=0)
     with pytest.raises(api.InputError, match=r"channel\.nothing"):
         api.simulate(20, "channel.nothing=1")
 

@@ -20,11 +20,10 @@ from csilab.storage import require_memory
 HIGHEST_PATH_GAIN_DB = -30.0
 """Even one meter of free space at 1 GHz loses more than this."""
 
-NOT_IN_CHANNELS = ("users", "power_dbm", "ue_power_dbm", "noise_figure_db")
-"""The keys of `system` that play no role in any source's channels."""
-
 CHUNK = 1024
 WORKING_COPIES = 5
+
+WITHOUT_UPLINK = "take selector=antennas codebook=dft, or selector=static in csilab-train"
 
 
 class Split(IntEnum):

@@ -13,7 +13,6 @@ from scipy.spatial import KDTree
 
 from csilab.channels.base import (
     CHUNK,
-    NOT_IN_CHANNELS,
     Chosen,
     Samples,
     Split,
@@ -25,7 +24,7 @@ from csilab.channels.coefficients import Propagation, Rays, working_size
 from csilab.channels.deepmimo_files import AOA, AOD, DELAY, LOS, PHASE, POWER, ZOA, ZOD, read_traces
 from csilab.errors import InputError, check_integer, check_number
 from csilab.phy.records import Pair
-from csilab.phy.system import System
+from csilab.phy.system import NOT_IN_CHANNELS, System
 
 Rows = NDArray[np.int64]
 

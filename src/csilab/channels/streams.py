@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from csilab.channels.base import NOT_IN_CHANNELS, Chosen, Simulator, Source, Stored, in_chunks
+from csilab.channels.base import Chosen, Simulator, Source, Stored, in_chunks
 from csilab.channels.urban import UrbanMacro
-from csilab.errors import InputError, check_choice, check_integer
+from csilab.errors import InputError, check_choice, check_integer, check_seed
 from csilab.phy.records import Pair
-from csilab.phy.system import System
+from csilab.phy.system import NOT_IN_CHANNELS, System
 
 
 def file_blocks(
@@ -27,7 +27,7 @@ def file_blocks(
     """
     count, seed, same_draws = config["num_samples"], config["seed"], config["same_draws"]
     check_integer("num_samples", count)
-    check_integer("seed", seed, low=0, high=2**32 - 1)
+    check_seed("seed", seed)
     check_choice("same_draws", same_draws, (True, False))
     if isinstance(source, Simulator):
         stream = seed if same_draws else _stream(seed, _changed(config["channel"], source))

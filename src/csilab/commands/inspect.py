@@ -11,10 +11,10 @@ from csilab.channels.files.source import ChannelFile
 from csilab.console import say
 from csilab.errors import InputError
 from csilab.experiment.build import build_source
-from csilab.experiment.config import resolved
+from csilab.experiment.typed import resolved
 from csilab.phy.system import System
 from csilab.runs.folder import claim, tidy
-from csilab.storage import atomic
+from csilab.storage import atomic, write_text
 
 
 @tidy()
@@ -28,8 +28,7 @@ def run(cfg: DictConfig) -> None:
         build_source(config)  # It has the words for both faults.
     readings, figure = inspect_file(System(**config["system"]), keys)
     with claim(config) as folder:
-        with atomic(folder / "readings.json") as partial:
-            partial.write_text(json.dumps([words(reading) for reading in readings], indent=1))
+        write_text(folder / "readings.json", json.dumps([words(r) for r in readings], indent=1))
         with atomic(folder / "angle_delay.png") as partial:
             figure.savefig(partial, dpi=130)
     say(f"\nThe likeliest reading is drawn in {folder / 'angle_delay.png'}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from csilab.errors import InputError, check_choice
-from csilab.experiment.config import resolved
+from csilab.experiment.typed import resolved
 from csilab.reporting.collect import collect
 from csilab.reporting.figures import FIGURES
 from csilab.reporting.report import write_collected, write_report

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from csilab.channels.base import Samples, Simulator, Source, Split, Stored, gathered
-from csilab.data.batches import CPU, Batches, Rows
+from csilab.channels.base import Chosen, Samples, Simulator, Source, Split, Stored, gathered
+from csilab.data.batches import CPU, Batches
 from csilab.data.cache import CachedSamples
 from csilab.errors import InputError, check_integer, check_seed
 from csilab.phy.air import Air
@@ -38,20 +38,6 @@ class Sizes:
         return (self.train_samples, self.val_samples, self.test_samples)[split]
 
 
-@dataclass(frozen=True)
-class Chosen:
-    """Some rows of a set of samples, in a given order."""
-
-    samples: Samples
-    rows: Rows
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def read(self, rows: Rows) -> Pair:
-        return self.samples.read(self.rows[rows])
-
-
 class Splits:
     """Splits that never overlap, each in a random order, and the air that they meet."""
 
@@ -68,7 +54,7 @@ class Splits:
     def samples(self, split: Split, limit: int | None = None) -> Samples:
         """A split, or its first `limit` samples."""
         part = self.parts[split]
-        return part if limit is None else Chosen(part, np.arange(min(limit, len(part))))
+        return part if limit is None else Chosen(part.read, np.arange(min(limit, len(part))))
 
     def batches(self, split: Split, limit: int | None = None) -> Batches:
         return Batches(self.samples(split, limit), self.air, self.seed, split, self.device)

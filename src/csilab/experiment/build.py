@@ -29,8 +29,6 @@ INJECTED = {
 }
 """The arguments that a constructor gets by naming them, and the key that each one comes from."""
 
-WITHOUT_UPLINK = "take selector=antennas codebook=dft, or selector=static in csilab-train"
-
 BYTES_TO_TRAIN = 16
 """For each weight: its value, its gradient and Adam's two means."""
 

@@ -118,9 +118,3 @@ def differences(old: Config, new: Config) -> list[str]:
         for key in before | after
         if before.get(key) != after.get(key)
     ]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "resolved":
-        raise AttributeError(name)
-    return __import__("importlib").import_module("csilab.experiment.typed").resolved

@@ -10,10 +10,7 @@ from csilab.experiment.build import build_air, build_source
 from csilab.experiment.config import Config, is_own
 from csilab.experiment.constructors import construct
 from csilab.experiment.identity import contents, identity_digest
-from csilab.phy.system import BUDGET_KEYS
-
-NOT_IN_CHANNELS = tuple(f"system.{key}" for key in ("users", *BUDGET_KEYS))
-"""No simulator of csilab reads these. One of the user's own may."""
+from csilab.phy.system import NOT_IN_CHANNELS
 
 
 def build_data(config: Config, device: torch.device) -> ChannelData:
@@ -22,7 +19,8 @@ def build_data(config: Config, device: torch.device) -> ChannelData:
     if not isinstance(config["cache"], str | int):
         raise InputError(f"cache={config['cache']} must name a folder")
     own = {key: config[key] for key in ("system", "channel")}
-    without = () if is_own(own) else NOT_IN_CHANNELS
+    # A simulator of the user's own may read any key.
+    without = [] if is_own(own) else [f"system.{key}" for key in NOT_IN_CHANNELS]
     name = identity_digest(own | {"contents": contents(own)}, without)
     cache = Path(str(config["cache"])).expanduser() / name
     return ChannelData(source, build_air(config, source), sizes, cache, device)

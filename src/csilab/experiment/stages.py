@@ -10,7 +10,7 @@ from csilab.experiment.build import INJECTED, free_keys, reads
 from csilab.experiment.config import Config
 from csilab.experiment.constructors import build, construct
 from csilab.experiment.identity import identity_digest
-from csilab.experiment.unread import Unread
+from csilab.experiment.unread import TRAINER_KEYS, Unread
 from csilab.link import ROLES, FeedbackLink
 from csilab.storage import digest
 from csilab.training.objectives import OWN, Objective, SumRate
@@ -62,8 +62,9 @@ def plan_stages(
     if not any(isinstance(stage.objective, SumRate) for stage in stages):
         unread["training.mse_weight"] = "no stage trains on the sum rate"
     if not any(stage.objective for stage in stages):
-        keys = ("trainer.devices", "trainer.mixed_precision", "trainer.cuda_graphs")
-        unread |= dict.fromkeys(keys if stages else ("training", *keys), "no network is trained")
+        unread |= dict.fromkeys(
+            [*TRAINER_KEYS, *([] if stages else ["training"])], "no network is trained"
+        )
     return stages, unread
 
 

@@ -11,6 +11,8 @@ from csilab.phy.air import BUDGET, Air
 
 Unread = dict[str, str]
 
+TRAINER_KEYS = ("trainer.devices", "trainer.mixed_precision", "trainer.cuda_graphs")
+
 
 def reason(keys: Iterable[str], unread: Mapping[str, str]) -> str | None:
     """Why none of `keys` is read, or None if one of them is."""

@@ -12,8 +12,10 @@ from csilab.errors import InputError, check_integer, check_number
 SUBCARRIERS_PER_RESOURCE_BLOCK = 12
 THERMAL_NOISE_DBM_PER_HZ = -174.0
 
-BUDGET_KEYS = ("power_dbm", "ue_power_dbm", "noise_figure_db")
-SURROUNDINGS = ("users", "ue_antennas", "tilt_deg", "site_distance_m", *BUDGET_KEYS)
+NOT_IN_CHANNELS = ("users", "power_dbm", "ue_power_dbm", "noise_figure_db")
+"""The keys that change the rates, and no channel."""
+
+SURROUNDINGS = ("ue_antennas", "tilt_deg", "site_distance_m", *NOT_IN_CHANNELS)
 """The keys that change the channels or the rates, and nothing that a weight stands for."""
 
 LIMITS = {"ue_antennas": 64, "antennas": 1024, "subbands": 2048}

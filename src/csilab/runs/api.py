@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from csilab.channels.base import Split
+from csilab.channels.base import Chosen, Split
 from csilab.data.batches import Batches
 from csilab.data.memory import InMemory
-from csilab.data.splits import Chosen, Splits
+from csilab.data.splits import Splits
 from csilab.errors import InputError, check_seed
 from csilab.evaluation.instant import score
 from csilab.experiment.config import flattened, option, updated
@@ -81,7 +81,7 @@ def fit(
         parts = {}
         for split, pair in ((Split.TRAIN, train), (Split.VALIDATION, validation)):
             samples = InMemory(pair, air)
-            parts[split] = Chosen(samples, Batches(samples, air, seed, split).mixed().order)
+            parts[split] = Chosen(samples.read, Batches(samples, air, seed, split).mixed().order)
         data, hardware = Splits(parts, air, seed, samples.device), Hardware()
         stages, unread = plan_stages(config["training"], link, data, hardware)
         refuse_unread({f"{key}={value}": [key] for key, value in changes.items()}, unread)

@@ -2,12 +2,12 @@
 
 from omegaconf import DictConfig
 
-from csilab.channels.base import Split, Stored
+from csilab.channels.base import WITHOUT_UPLINK, Split, Stored
 from csilab.data.batches import CPU, Batches
 from csilab.errors import InputError
 from csilab.experiment import unread as unread_keys
 from csilab.experiment.baselines import Baseline, plan_baselines
-from csilab.experiment.build import WITHOUT_UPLINK, assumed, build_link, reads
+from csilab.experiment.build import assumed, build_link, reads
 from csilab.experiment.config import Config, differences, is_own, lookup, targets
 from csilab.experiment.constructors import construct
 from csilab.experiment.data import build_data

@@ -9,10 +9,10 @@ from contextlib import suppress
 import numpy as np
 import torch
 
-from csilab.channels.base import Split, Stored
+from csilab.channels.base import Chosen, Split, Stored
 from csilab.channels.overlap import Fingerprints, among, fingerprints, from_version_1
 from csilab.data.batches import Batches
-from csilab.data.splits import ChannelData, Chosen
+from csilab.data.splits import ChannelData
 from csilab.errors import InputError
 from csilab.experiment.build import recipe
 from csilab.experiment.config import Config
@@ -68,7 +68,9 @@ def unseen(
                 "which leaves nothing to score"
             )
     note = f"{seen.sum():,} of {len(seen):,} samples served the run's training, and are not scored."
-    return data.unsplit(Chosen(whole, np.flatnonzero(~seen))).mixed(), [note] if seen.any() else []
+    return data.unsplit(Chosen(whole.read, np.flatnonzero(~seen))).mixed(), [
+        note
+    ] if seen.any() else []
 
 
 def _as_in_training(config: Config, trained: Config) -> Stored | None:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Column, Table
 
+from csilab.channels.base import WITHOUT_UPLINK
 from csilab.channels.files.dataset import Dataset
 from csilab.channels.files.diagnosis import census, loadable
 from csilab.channels.files.formats import open_file
@@ -25,7 +26,6 @@ from csilab.phy.system import System
 
 DEFAULTS = {name: key.default for name, key in signature(ChannelFile).parameters.items()}
 PATH_KEYS = ("path", "uplink_path", "test_path", "test_uplink_path")
-WITHOUT_UPLINK = "take selector=antennas codebook=dft, or selector=static in csilab-train"
 LISTED_ENTRIES = 60
 # Each reading that is offered has been loaded, which costs a pass over the file.
 READINGS, READINGS_IF_LARGE, LARGE_BYTES = 6, 2, 500e6

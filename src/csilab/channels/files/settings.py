@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csilab.channels.base import NOT_IN_CHANNELS, Source
+from csilab.channels.base import Source
 from csilab.channels.files.arrays import blocks
 from csilab.channels.files.formats import Contents
 from csilab.channels.files.overrides import Misread
 from csilab.errors import InputError
 from csilab.phy.records import Pair
-from csilab.phy.system import System
+from csilab.phy.system import NOT_IN_CHANNELS, System
 
 FORMAT_VERSION = 2
 FREE_KEYS = (*NOT_IN_CHANNELS, "tilt_deg", "site_distance_m")
