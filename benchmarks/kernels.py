@@ -15,15 +15,16 @@ from links import learned_covariance
 
 from csilab import cli
 from csilab.channels.urban import UrbanMacro
+from csilab.codebooks.nr.rel16 import Rel16
 from csilab.codebooks.type2 import Type2
-from csilab.kernels import factorization, largest, nearest, parallel, products, rows
+from csilab.kernels import alignment, factorization, largest, nearest, parallel, products, rows
 from csilab.kernels.convolution import PaddedConv
 from csilab.kernels.spectrum import BeamPowers
 from csilab.link import FeedbackLink
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse
 from csilab.runs.api import evaluate
-from csilab.selectors.classical import Strongest
+from csilab.selectors.classical import PlainAntennas, Strongest
 
 KERNELS = {
     "parallel": (parallel, "map_batches"),
@@ -34,6 +35,7 @@ KERNELS = {
     "convolution": (PaddedConv, "forward"),
     "factorization.leading": (factorization, "leading"),
     "factorization.solve_and_logdet": (factorization, "solve_and_logdet"),
+    "alignment": (alignment, "align"),
     "nearest": (nearest, "largest_gain", "least_distance"),
 }
 NETWORK = "data.train_samples=10240 data.test_samples=640 reconstructor=none training.selector"
@@ -104,6 +106,7 @@ def measure():
     system = System()
     type2 = FeedbackLink(system, Strongest(system), Type2(system))
     covariance = FeedbackLink(system, learned_covariance(system), Type2(system), Lmmse())
+    rel16 = FeedbackLink(system, PlainAntennas(), Rel16(system))
     return [
         *evaluation(
             "Type II", type2, 10_000, ["parallel", "largest", "spectrum", "rows", "products"], 8
@@ -111,6 +114,7 @@ def measure():
         *evaluation(
             "covariance ports", covariance, 2_920, ["products", "factorization.leading"], 3
         ),
+        *evaluation("Rel-16", rel16, 5_000, ["alignment"], 3),
         *(row for name, command in COMMANDS.items() for row in training(name, *command)),
     ]
 

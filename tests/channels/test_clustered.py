@@ -11,7 +11,7 @@ import torch
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
-from csilab.channels.base import NOT_IN_CHANNELS, Split
+from csilab.channels.base import Split
 from csilab.channels.cdl import ClusteredDelayLine
 from csilab.channels.clustered import RECIPROCITIES
 from csilab.channels.clusters import Scattering
@@ -21,7 +21,7 @@ from csilab.channels.tables import read_table
 from csilab.channels.urban import UrbanMacro, UrbanMicro
 from csilab.errors import InputError
 from csilab.phy.linalg import mean_power, unit_power
-from csilab.phy.system import System
+from csilab.phy.system import NOT_IN_CHANNELS, System
 
 CDL_D = partial(ClusteredDelayLine, model="D")
 OPTIONS = {"uma": UrbanMacro, "umi": UrbanMicro} | {

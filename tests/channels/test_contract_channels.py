@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from csilab.channels.base import Simulator, Split
-from csilab.experiment.build import build
+from csilab.experiment.build import build_source
 
 SPLITS = (Split.TRAIN, Split.VALIDATION, Split.TEST)
 
@@ -22,7 +22,7 @@ def test_a_source_keeps_the_contract(
         np.savez(node["path"], **uma(system, 40)._asdict())
     elif every_channel == "deepmimo":
         node |= {"path": write_scenario(tmp_path), "xpr_db": 9}
-    source, twin = (build("channel", node | {"system": asdict(system)}) for _ in range(2))
+    source, twin = (build_source({"channel": node, "system": asdict(system)}) for _ in range(2))
     assert source.system == system
 
     def read(source, split):

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
+from csilab.codebooks.nr.alignment import Alignment
 from csilab.kernels import factorization, nearest, products, rows
+from csilab.kernels.alignment import align, align_reference
 from csilab.kernels.convolution import PaddedConv
 from csilab.kernels.spectrum import BeamPowers
 
@@ -119,3 +121,12 @@ def test_the_search_for_the_best_word(name, points, layers, count, dimension):
     )
     expected = getattr(nearest, f"{name}_reference")(vectors, words)
     assert_close(getattr(nearest, name)(vectors, words), tuple(expected))
+
+
+@pytest.mark.parametrize(("subbands", "rounds"), [(8, 1), (13, 3)])
+def test_the_alignment(gaussian, subbands, rounds):
+    fit = Alignment(subbands, 3, 10)
+    targets, starts = gaussian(subbands, 8, 1, 20), gaussian(subbands, 8, 4, 20)
+    starts[..., 0] = 0
+    arguments = targets, starts, fit.synthesis, fit._support, rounds
+    assert_close(align(*arguments), align_reference(*arguments), atol=1e-3, rtol=1e-3)

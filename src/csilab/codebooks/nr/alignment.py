@@ -8,32 +8,14 @@ best α_t for each subband and a gradient step on w, after which the spectrum is
 import math
 
 import torch
-from jaxtyping import Complex, Float
 from torch import Tensor, nn
 
 from csilab.codebooks.nr.standard import dft
-from csilab.phy.linalg import divide, energy, power
+from csilab.kernels.alignment import Fit, Vectors, align
 
-Vectors = Complex[Tensor, "subband beam *batch"]
-"""The batch comes last, where it is long enough for a processor's vector instructions."""
-
-Scores = Float[Tensor, "*batch"]
-
-STEPS_PER_SUPPORT = 3
 HALVINGS = 7
 OCTAVES = 12
 """The threshold on a coefficient's power is looked for this far below the strongest."""
-
-
-def step(targets: Vectors, precoders: Vectors) -> tuple[Vectors, Scores]:
-    """Precoders nearer to the targets, and the SGCS of the given ones, summed over subbands."""
-    norms = energy(precoders, 1)
-    scales = divide((targets * precoders.conj()).sum(1, keepdim=True), norms)
-    weights = power(scales)
-    # Between one step size for the band and one for each subband. Either alone converges slower.
-    sizes = divide(weights.new_full((), 2), weights + weights.mean(0))
-    nearer = torch.addcmul((1 - sizes * weights) * precoders, sizes * scales.conj(), targets)
-    return nearer, (weights * norms).sum((0, 1))
 
 
 class Alignment(nn.Module):
@@ -54,14 +36,9 @@ class Alignment(nn.Module):
         """Taps to subbands."""
         return torch.tensordot(self.synthesis, spectrum, 1)
 
-    def forward(self, targets: Vectors, precoders: Vectors, rounds: int) -> tuple[Vectors, Scores]:
-        """What `step` returns after some rounds, each of which picks the coefficients afresh."""
-        for turn in range(rounds * STEPS_PER_SUPPORT):
-            spectrum = self.spectrum(precoders)
-            if turn % STEPS_PER_SUPPORT == 0:
-                support = self._support(power(spectrum)).to(spectrum.dtype)
-            precoders, score = step(targets, self.precoders(spectrum * support))
-        return precoders, score
+    def forward(self, targets: Vectors, precoders: Vectors, rounds: int) -> Fit:
+        """The precoders after some rounds, and their SGCS summed over subbands."""
+        return align(targets, precoders, self.synthesis, self._support, rounds)
 
     def _support(self, powers: Tensor) -> Tensor:
         """1 at the strongest coefficients of the strongest taps.

@@ -6,8 +6,9 @@ import torch
 from jaxtyping import Complex, Int
 from torch import Tensor, nn
 
-from csilab.codebooks.nr.alignment import Alignment, Vectors, step
+from csilab.codebooks.nr.alignment import Alignment
 from csilab.codebooks.nr.coefficients import Coefficients, Powers, Strongest, quantize, select
+from csilab.kernels.alignment import Vectors, step
 from csilab.phy.linalg import power
 
 # Tuned on simulated UMa channels, where a search seven times as long gains under 0.005 of SGCS.
