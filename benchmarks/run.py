@@ -17,7 +17,11 @@ MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 def hardware():
     """Needs Linux."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    parts = [f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"]
+    name, vectors = (
+        model[1] if model else platform.machine(),
+        torch.backends.cpu.get_cpu_capability(),
+    )
+    parts = [f"{os.cpu_count()} cores of {name} with {vectors}"]
     parts += [torch.cuda.get_device_name()] if torch.cuda.is_available() else []
     return ", ".join([*parts, f"torch {torch.__version__}"])
 

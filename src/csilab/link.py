@@ -35,6 +35,9 @@ class FeedbackLink(nn.Module):
         estimate = link(Air(system).sound(UrbanMacro(system).sample(100))).estimate
     """
 
+    seen: Tensor | None = None
+    """The fingerprints of the stored samples that it was trained on, if it knows of any."""
+
     def __init__(
         self,
         system: System,

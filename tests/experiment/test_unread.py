@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from csilab.experiment.config import LOCAL_KEYS, flattened, under
+from csilab.experiment.config import LOCAL_KEYS, under
+from csilab.experiment.identity import identity
 from csilab.runs.jobs import Job
 
 NO_UPLINK = "experiment=clustering codebook=dft"
@@ -97,7 +98,7 @@ def test_each_key_that_is_not_called_unread_changes_the_result(csilab, small):
     skipped = (*LOCAL_KEYS, "run", "command", "data.val_samples", "seed", "baselines")
     # Each of these is refused on its own.
     skipped += ("snr.low_db", "snr.high_db", "training.sum_rate.epochs")
-    settings = dict(flattened(Job(base.folder).identity))
+    settings = identity(Job(base.folder).config)
     for key, value in settings.items():
         if under(key, skipped) or key.endswith(("_target_", "contents")):
             continue

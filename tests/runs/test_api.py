@@ -7,6 +7,7 @@ import torch
 import csilab as api
 from csilab.metrics.scoring import Scorer
 from csilab.phy.linalg import unit_power
+from csilab.selectors.classical import Static
 
 
 def test_every_public_name_is_there_and_explained():
@@ -79,3 +80,18 @@ def test_drops_do_not_follow_from_the_order_of_the_rows(csilab, uma, tmp_path):
     np.testing.assert_array_equal(order[drops[1]], drops[0])
     assert sorted(drops[0].ravel()) == list(range(250))
     assert np.mean([len(set(drop // 5)) for drop in drops[0]]) > 4.5
+
+
+def test_python_refuses_to_score_what_a_link_has_seen(csilab, pairs_file, uma):
+    file = ["channel=file", f"channel.path={pairs_file}", "baselines=none"]
+    loaded, pair = (
+        api.load(csilab("train", "selector=static", *file).folder),
+        api.load_channels(pairs_file),
+    )
+    fitted = api.FeedbackLink(loaded.system, Static(loaded.system), api.Type2(loaded.system))
+    api.fit(fitted, api.Pair(pair.downlink[:50]), api.Pair(pair.downlink[50:60]))
+    for link, count in ((loaded, 180), (fitted, 60)):
+        with pytest.raises(api.InputError, match=f"trained on {count} of these"):
+            api.evaluate(link, api.Pair(0.3 * pair.downlink))
+        assert len(api.evaluate(link, pair, allow_seen=True)["sgcs"]) == 200
+        assert len(api.evaluate(link, uma(link.system, 20))["sgcs"]) == 20

@@ -57,7 +57,7 @@ def fingerprints(samples: Samples) -> Fingerprints:
     """A fingerprint of each sample's downlink. A checkpoint can keep them in place of its data."""
     found = torch.empty(len(samples), WIDTH)
     for rows, (downlink, _) in zip(found.split(CHUNK), in_chunks(samples), strict=False):
-        wide = downlink.to(torch.complex128)
+        wide = downlink.to("cpu", torch.complex128)
         rows[:] = torch.cat([_beam_powers(wide), _chirps(wide), _rounding(wide)], 1)
     return found
 

@@ -25,6 +25,8 @@ from csilab.storage import digest, file_digest
 CONTENTS = ".contents"
 """Ends the name of what a key stands for: the code of a target, or the data of a file."""
 
+UNREAD = ""
+
 RECORDS = ("choices", "contents", "source", "unread", "trained")
 """What a job adds to its config, beside the settings."""
 
@@ -67,6 +69,11 @@ def identity(config: Config, without: Iterable[str] = ()) -> Config:
         found[f"channel{CONTENTS}"] = digest(config["source"])
     left_out = (*LOCAL_KEYS, *config.get("unread", ()), *without)
     return {key: value for key, value in found.items() if not under(key, left_out)}
+
+
+def marked(config: Config) -> Config:
+    """The identity, with `UNREAD` for each key that the job has and does not read."""
+    return dict.fromkeys(identity(config | {"unread": ()}), UNREAD) | identity(config)
 
 
 def identity_digest(config: Config, without: Iterable[str] = ()) -> str:

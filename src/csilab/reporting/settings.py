@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from csilab.experiment.config import LOCAL_KEYS, under
-from csilab.experiment.identity import CONTENTS, identity
+from csilab.experiment.identity import CONTENTS, UNREAD, marked
 from csilab.runs.jobs import Job, Row
 
 TRAINED = "trained."
@@ -15,9 +15,6 @@ TRAINED = "trained."
 
 PER_SEED = ("seed", "run", "run_weights", "command")
 """What may differ between the jobs that are averaged."""
-
-UNREAD = ""
-"""The value of a key that nothing in the job reads."""
 
 Values = dict[str, str]
 
@@ -61,8 +58,7 @@ def described(job: Job) -> Values:
     config, run = job.config, job.config.get("run")
     # A job of 0.1.0 does not record the run that it scored, beyond the name.
     trained = config.get("trained", {} if run is None else {"run_folder": run})
-    whole = identity(config | {"unread": ()})
-    values = dict.fromkeys(whole, UNREAD) | {k: _text(v) for k, v in job.identity.items()}
+    values = {key: _text(value) for key, value in marked(config).items()}
     values |= {TRAINED + key: _text(value) for key, value in trained.items()}
     return {k: v for k, v in values.items() if not under(k.removeprefix(TRAINED), PER_SEED)}
 

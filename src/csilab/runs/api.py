@@ -6,7 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import torch
+
 from csilab.channels.base import Chosen, Split
+from csilab.channels.overlap import among, fingerprints
 from csilab.data.batches import Batches
 from csilab.data.memory import InMemory
 from csilab.data.splits import Splits
@@ -40,11 +43,14 @@ def _using(link: FeedbackLink, air: Air | None, seed: int) -> Iterator[Air]:
             module.training = training
 
 
-def evaluate(link: FeedbackLink, pair: Pair, air: Air | None = None, seed: int = 0) -> Samples:
+def evaluate(
+    link: FeedbackLink, pair: Pair, air: Air | None = None, seed: int = 0, allow_seen: bool = False
+) -> Samples:
     """Score a link: each metric for each sample, and `sum_rate` for each drop.
 
     The work is done in batches, on the device that the channels and the link are on. The drops and
     the noise are those of `csilab-evaluate` on a file of these channels with `data.seed=seed`.
+    Samples that the link was trained on are refused, unless `allow_seen` is set.
 
     Example:
         scores = evaluate(link, UrbanMacro(link.system).sample(1000))
@@ -52,6 +58,12 @@ def evaluate(link: FeedbackLink, pair: Pair, air: Air | None = None, seed: int =
     """
     with _using(link, air, seed) as air:
         samples = InMemory(pair, air)
+        known = None if allow_seen else link.seen
+        if known is not None and (seen := among(fingerprints(samples), known)).any():
+            raise InputError(
+                f"the link was trained on {seen.sum():,} of these samples, which would flatter it: "
+                'score others, such as csilab.dataloader("test", "run=DIR"), or set allow_seen=True'
+            )
         batches = Batches(samples, air, seed, Split.FILE, samples.device)
         return score({"link": link}, batches.mixed())["link"]
 
@@ -85,6 +97,8 @@ def fit(
         data, hardware = Splits(parts, air, seed, samples.device), Hardware()
         stages, unread = plan_stages(config["training"], link, data, hardware)
         refuse_unread({f"{key}={value}": [key] for key, value in changes.items()}, unread)
+        known = [] if link.seen is None else [link.seen]
+        link.seen = torch.cat([*known, *map(fingerprints, parts.values())]) if stages else link.seen
         for stage in stages:
             record = curves.setdefault(stage.name, []).append
             complete(stage, link, data, hardware, seed, Path(folder) / stage.name, record)

@@ -40,6 +40,7 @@ class Checkpoint(NamedTuple):
         """The trained link, on the CPU. `label` names the checkpoint in an error."""
         link = build_link(self.config)
         load_parts(link, {role: self.parts[role] for role in ROLES}, label)
+        link.seen = self.seen if len(self.seen) else None
         return link
 
 

@@ -60,7 +60,7 @@ def claim(config: Config) -> Iterator[Path]:
 
 def _check_same(job: Job, new: Config) -> None:
     """Changed code or inputs may go on with an unfinished job, but never replace a result."""
-    old = job.identity
+    old = identity(job.config)
     derived = [key for key in old | new if key.endswith((CONTENTS, "_weights"))]
     settings = ({k: v for k, v in each.items() if k not in derived} for each in (old, new))
     if changed := differences(*settings):

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from csilab.errors import InputError
 from csilab.experiment.config import Config
-from csilab.experiment.identity import identity
 from csilab.storage import atomic, file_digest, write_text
 
 CONFIG = "config.yaml"
@@ -56,11 +55,6 @@ class Job:
         """The resolved config. `choices` names the option taken in each group."""
         with self._reading(CONFIG) as path:
             return dict(yaml.safe_load(path.read_bytes()))
-
-    @property
-    def identity(self) -> Config:
-        """Each dotted key that determines the job's result, with its value."""
-        return identity(self.config)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from csilab.experiment.build import assumed, build_link, reads
 from csilab.experiment.config import Config, differences, is_own, lookup, targets
 from csilab.experiment.constructors import construct
 from csilab.experiment.data import build_data
-from csilab.experiment.identity import RECORDS, changed_code, contents, identity
+from csilab.experiment.identity import RECORDS, changed_code, contents, marked
 from csilab.experiment.stages import plan_stages
 from csilab.experiment.typed import resolved, typed_keys, typed_settings
 from csilab.link import ROLES, FeedbackLink
@@ -176,7 +176,7 @@ class Plan:
             found[f"baselines.{key}"] = digest([parts, contents(parts)])
         if self.run:
             before = self.run.config
-            config |= {"run_weights": self.run.digest(), "trained": identity(before)}
+            config |= {"run_weights": self.run.digest(), "trained": marked(before)}
             for name in changed_code(before, config):
                 self.notes.append(f"The code of {name} has changed since the run was trained.")
             # To repeat how the run was trained changes nothing, and asks for nothing.
