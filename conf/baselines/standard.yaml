@@ -4,17 +4,18 @@
 #     codebook is the link's if that is untrained and serves beamformed ports, and otherwise type2.
 #   run: a trained run's folder, in place of the three parts.
 #   name: what tables call it.
-#   set: values for the keys of its parts, or of ports.
+#   set: values for the keys of its parts, or for those that they take, such as ports.count.
 #   like: keys that take the link's value; by default [codebook.rank].
 #   best_of: lists of values, from which the best SGCS on validation samples chooses.
 #   within_payload: keep to the largest report that the link sent.
 #   beside: a class name; the entry stands only beside a link with such a part.
 #   follows: another entry; to drop that one drops this one too.
+#   fit_samples: fit on only the first so many training samples, which is enough for a mean power.
 no_reconstructor: {selector: link, codebook: link}
 strongest: {selector: strongest}
 paired: {selector: paired}
-static: {selector: static}
-wiener: {selector: wiener}
+static: {selector: static, fit_samples: 10240}
+wiener: {selector: wiener, fit_samples: 10240}
 oracle: {selector: oracle}
 oracle_downlink: {selector: oracle_downlink}
 periodogram: &covariance
@@ -22,6 +23,7 @@ periodogram: &covariance
   reconstructor: lmmse
   like: [selector.ue, selector.beamforming]
   beside: CovarianceSelector
+  fit_samples: 10240
 static_eigen: {<<: *covariance, selector: static_eigen}
 strongest_type2: {selector: strongest, codebook: type2, follows: strongest}
 paired_type2: {selector: paired, codebook: type2, follows: paired}

@@ -19,7 +19,8 @@ from csilab.data.batches import CPU
 from csilab.data.splits import SPLITS
 from csilab.errors import InputError, check_choice, check_integer
 from csilab.experiment.build import build_source
-from csilab.experiment.config import register_points, targets
+from csilab.experiment.code import doubt_edited_code
+from csilab.experiment.config import register_points, targets, under
 from csilab.experiment.data import build_data
 from csilab.experiment.typed import for_stored_run, resolved, running
 from csilab.link import FeedbackLink
@@ -34,6 +35,7 @@ def _command(name: str, overrides: Sequence[str], config_dir: Any = None) -> Ite
     """Stand where a job of that command stands."""
     extra = [f"hydra.searchpath=[{_quoted(Path(config_dir).absolute())}]"] if config_dir else []
     register_points()
+    doubt_edited_code()
     with initialize_config_module("csilab.conf", version_base="1.3"):
         try:
             composed = compose(name, [*for_stored_run(overrides), *extra], return_hydra_config=True)
@@ -47,6 +49,12 @@ def _command(name: str, overrides: Sequence[str], config_dir: Any = None) -> Ite
         yield cfg
 
 
+def _only(overrides: Sequence[str], groups: Sequence[str]) -> None:
+    for each in overrides:
+        if not under(each.partition("=")[0].lstrip("+~"), groups):
+            raise InputError(f"{each} would have no effect: this call reads {', '.join(groups)}")
+
+
 def _quoted(value: Any) -> str:
     return QuotedString(str(value), Quote.single).with_quotes()
 
@@ -57,6 +65,7 @@ def simulate(num_samples: int, *overrides: str) -> Pair:
     Example:
         downlink, uplink = simulate(1000, "channel=umi", "seed=1")
     """
+    _only(overrides, ("system", "channel", "seed", "same_draws"))
     with _command("simulate", [*overrides, f"num_samples={num_samples}"]) as cfg:
         source = build_source(config := resolved(cfg))
         count, blocks = file_blocks(config, source)
@@ -90,6 +99,9 @@ def dataloader(
     splits = {each.name.lower(): each for each in SPLITS}
     check_choice("split", split, splits)
     check_integer("batch_size", batch_size)
+    _only(
+        overrides, ("system", "channel", "data", "snr", "conditions", "cache", "run", "experiment")
+    )
     with _command("evaluate", overrides, config_dir) as cfg:
         if cfg.run is None:
             batches = build_data(resolved(cfg), CPU).batches(splits[split])

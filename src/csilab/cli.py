@@ -56,6 +56,9 @@ def _prepare() -> None:
     keep_freed_memory()
     # Searching the libraries' million objects for garbage would take a third of the start-up.
     gc.set_threshold(200_000)
+    if multiprocessing.get_start_method(allow_none=True) == "loky":
+        # The processes that a worker of joblib starts for DDP do not know joblib's own method.
+        multiprocessing.set_start_method("spawn", force=True)
     codecs.register_error("csilab", _in_ascii)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="csilab")

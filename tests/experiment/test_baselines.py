@@ -72,11 +72,21 @@ def test_users_add_drop_and_name_rows(csilab, tiny):
         ("{selector:cnn}", "must be trained first"),
         ("{selector:paired,codebook:rel16}", "left out"),
         ("{selector:paired,set:{snr:{db:30}}}", "snr.db must be a key of its own parts"),
+        ("{selector:paired,set:{ports:{cuont:16}}}", "ports.cuont"),
+        ("{selector:antennas,codebook:dft,like:[codebook.bist]}", "codebook.bist"),
+        ("{selector:paired,set:3}", "must be a group"),
         ("{run:nowhere}", "baselines.mine.run=nowhere"),
     ],
 )
 def test_a_typed_baseline_that_cannot_stand_is_refused(csilab, entry, words):
     assert csilab("evaluate", f"+baselines.mine={entry}").refused(words)
+
+
+def test_a_method_does_not_beat_itself(csilab):
+    keys = ["experiment=clustering", "system.horizontal=8", "codebook.bits=3", "baselines=none"]
+    same = "+baselines.same={selector:antennas,codebook:kmeans,like:[codebook.bits],name:same}"
+    result = csilab("train", *keys, same, "data.train_samples=12000", "data.test_samples=100")
+    assert result.rows["antennas+kmeans+none (same)"]["sgcs"] == result.link["sgcs"]
 
 
 def test_a_trained_run_stands_as_a_baseline(csilab, trained, tiny):

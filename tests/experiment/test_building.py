@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import csilab as api
+from csilab.channels.base import Split
 from csilab.errors import InputError
 from csilab.experiment.constructors import signature
 from csilab.selectors.cnn import CnnSelector
@@ -40,6 +41,54 @@ class Dropping(CnnSelector):
 class Deeper(Fixing):
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
+
+
+class Logged:
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+
+
+class Mixed(Logged, CnnSelector):
+    pass
+
+
+class Merging(CnnSelector):
+    def __init__(self, system, **kwargs):
+        options = {"labels": "uplink", **kwargs}
+        super().__init__(system, **options)
+
+
+@pytest.mark.parametrize("kind", [Mixed, Merging])
+def test_other_ways_to_pass_keywords_on(kind):
+    assert signature(kind).parameters.keys() == signature(CnnSelector).parameters.keys()
+
+
+def test_a_setting_that_a_subclass_withholds_is_refused(csilab, own):
+    source = """
+        from csilab.selectors.classical import Paired
+        class Fixed(Paired):
+            def __init__(self, system):
+                super().__init__(system)
+    """
+    flag = own({"fixed.py": source, "selector/fixed.yaml": "_target_: fixed.Fixed"})
+    result = csilab("evaluate", flag, "selector=fixed", "ports=orthogonal")
+    assert result.refused("ports=orthogonal", "does not pass `oversampling` on")
+
+
+class Forgetful(api.Paired):
+    weights = 1
+
+    def fit(self, batches):
+        self.weights = self.basis.grid_power(next(iter(batches)).downlink * 1e6).mean(0) ** 4
+
+    def scores(self, uplink):
+        return self.basis.grid_power(uplink.channel * 1e6) * self.weights
+
+
+def test_a_fit_that_a_checkpoint_would_lose_is_refused(uma):
+    link = api.FeedbackLink(SYSTEM, Forgetful(SYSTEM), api.Type2(SYSTEM))
+    with pytest.raises(InputError, match="state_dict does not restore"):
+        api.fit(link, uma(SYSTEM, 20, Split.TRAIN), uma(SYSTEM, 20, Split.VALIDATION))
 
 
 def test_only_what_a_subclass_passes_on_is_offered_to_it():

@@ -31,7 +31,7 @@ def test_a_mended_fit_is_run_again_and_a_finished_folder_is_kept(csilab, own, sm
     flag = own(OPTION | {"blend.py": BLEND.format("1 / 0"), "shares.py": "SHARE = -1"})
     command = ["train", flag, *small, "selector=blend"]
     crashed = csilab(*command)
-    assert "ZeroDivisionError" in crashed.output and list(crashed.folder.glob("stages/*/fit.pt"))
+    assert "ZeroDivisionError" in crashed.output
 
     own({"blend.py": BLEND.format("pass"), "shares.py": "SHARE = 1"})
     mended = csilab(*command, folder=crashed.folder)
@@ -130,3 +130,25 @@ def test_estimates_that_another_job_replaced_are_written_again(csilab, small, tm
     csilab("evaluate", *keys, "ports.count=8")
     assert csilab("evaluate", *keys, folder=first.folder).code == 0
     assert set(np.load(tmp_path / "e.npz")["bits"]) == {230}
+
+
+def test_estimates_of_a_finished_run_change_nothing_in_it(csilab, trained, tiny_networks, tmp_path):
+    folder = shutil.copytree(
+        trained.folder, tmp_path / "run", ignore=shutil.ignore_patterns("stages")
+    )
+    result = csilab("train", *tiny_networks, f"estimates={tmp_path}/e.npz", folder=folder)
+    assert result.rows == trained.rows and not (folder / "stages").exists()
+    assert len(np.load(tmp_path / "e.npz")["estimate"]) == 30
+
+
+def test_the_module_that_a_target_names_counts(csilab, own, small):
+    source = """
+        import functools
+        from csilab import Type2
+        Mine = functools.partial(Type2, wideband_bits={})
+    """
+    flag = own({"variants.py": source.format(5), "codebook/mine.yaml": "_target_: variants.Mine"})
+    first = csilab("evaluate", flag, *small, "codebook=mine")
+    assert first.code == 0, first.output
+    own({"variants.py": source.format(1)})
+    csilab("evaluate", flag, *small, "codebook=mine", folder=first.folder).refused("variants.Mine")

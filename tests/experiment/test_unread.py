@@ -28,6 +28,7 @@ REFUSED = {
         "training=paper",
         "trainer.devices=2",
         "seed=1",
+        "snr.db=0 selector=antennas codebook=dft baselines=none",
         "codebook.window=2 codebook=rel17",
         "selector.loading=none selector=periodogram selector.beamforming=dft",
         "channel=[uma,umi]",
@@ -49,15 +50,40 @@ REFUSED = {
         "training.selector.trains=[]",
         "training.selector.trains=[selector.nothing]",
         "training.selector.objective=banana",
+        "training.selector.optimizer={_target_:torch.optim.LBFGS}",
     ],
 }
 
 
 @pytest.mark.parametrize(("command", "typed"), [(c, t) for c in REFUSED for t in REFUSED[c]])
 def test_a_setting_with_no_effect_is_refused(csilab, pairs_file, command, typed):
-    overrides = typed.format(file=pairs_file).split()
+    overrides = typed.replace("{file}", str(pairs_file)).split()
     key = "no stage" if "trains=[]" in typed else overrides[0].partition("=")[0]
     assert csilab(command, *overrides).refused(key)
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("training.selector.trains=[selector,codebook]", "codebook that has none"),
+        ("training.selector.trains=[selector.network.head]", "no stage trains selector.network"),
+        (
+            "init={run} training.selector.trains=[] system.horizontal=2 system.vertical=8",
+            "does not fit",
+        ),
+    ],
+)
+def test_no_network_is_scored_untrained(csilab, trained, tiny_networks, typed, words):
+    assert csilab("train", *tiny_networks, *typed.format(run=trained.folder).split()).refused(words)
+
+
+def test_a_runs_test_file_does_not_hide_a_typed_file(csilab, pairs_file, tmp_path):
+    for seed in (1, 2):
+        csilab("simulate", "num_samples=20", f"seed={seed}", f"output={tmp_path}/{seed}.npz")
+    files = [f"channel.path={pairs_file}", f"channel.test_path={tmp_path}/1.npz"]
+    run = csilab("train", "selector=static", "baselines=none", "channel=file", *files).folder
+    assert csilab("evaluate", f"run={run}", f"channel.path={tmp_path}/2.npz").refused("test_path")
+    assert csilab("evaluate", f"run={run}", "baselines.orcale=null").refused("baselines.orcale")
 
 
 def test_a_sweep_over_what_no_job_reads_is_refused_before_it_starts(csilab):

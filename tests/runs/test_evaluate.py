@@ -151,6 +151,8 @@ def test_the_python_call_refuses_other_channels(make_link, uma):
         (Pair(downlink * torch.arange(-4, 2).view(6, 1, 1, 1), uplink), "sample 4 of the downlink"),
         (Pair(downlink * 1e-15, uplink), "drop or rescale"),
         (Pair(downlink * 1e7, uplink), "no path loss"),
+        (Pair(downlink / downlink.abs().max(), uplink), "no path loss"),
+        (downlink, "must be a Pair"),
         (Pair(downlink), "needs an uplink"),
     ):
         with pytest.raises(InputError, match=cause):

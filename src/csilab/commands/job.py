@@ -1,5 +1,6 @@
 """The work that `csilab-train` and `csilab-evaluate` share: learn, compare, and record."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from csilab.experiment.stages import stage_digests
 from csilab.experiment.unread import reason, refuse_unread
 from csilab.kernels.precision import full_float32
 from csilab.phy.air import first_samples
+from csilab.phy.records import Record
 from csilab.reporting.figures import FIGURES
 from csilab.reporting.figures.run import run_figures
 from csilab.reporting.terminal import show_result
@@ -53,14 +55,22 @@ def run(cfg: DictConfig) -> float | None:
         if job.finished:
             job.verify()
             say("This job has already finished, so its result is reused.")
-        # An estimates file outside the folder may by now be another job's.
-        if not job.finished or (
-            estimates and not (estimates.parent == folder and estimates.exists())
-        ):
+            # An estimates file outside the folder may by now be another job's.
+            if estimates and not (estimates.parent == folder and estimates.exists()):
+                _estimate_again(plan, folder, estimates)
+        else:
             with track(config, folder, "train" if plan.trains else "evaluate") as tracker:
                 _work(plan, test, estimates, tracker)
         show_result(metrics := Job(folder).metrics, folder)
         return metrics["objective"]["value"] if plan.trains else None
+
+
+def _estimate_again(plan: Plan, folder: Path, estimates: Path) -> None:
+    if plan.trains:
+        checkpoint.load_parts(plan.link, checkpoint.read(folder, plan.named).parts, str(folder))
+    else:
+        _learn(plan, folder, lambda stage, record: None)
+    write_estimates(estimates, plan.link, plan.data)
 
 
 def _work(plan: Plan, test: Batches, estimates: Path | None, tracker: Tracker) -> None:
@@ -68,7 +78,7 @@ def _work(plan: Plan, test: Batches, estimates: Path | None, tracker: Tracker) -
     if plan.trains:
         count = len(data.samples(Split.TRAIN))
         say(f"Training {method_name(config)} on {count:,} samples ({data.device.type}).")
-    notes, extras = [*plan.notes, *_learn(plan, tracker)], dict[str, Any]()
+    notes, extras = [*plan.notes, *_learn(plan, folder, tracker.curve)], dict[str, Any]()
     fitted = {key: fit_baseline(plan.baselines[key], data, config["seed"]) for key in plan.to_fit}
     if plan.trains:
         weights = {key: checkpoint.states(*each) for key, each in fitted.items()}
@@ -93,9 +103,9 @@ def _work(plan: Plan, test: Batches, estimates: Path | None, tracker: Tracker) -
     Job(folder).finish(metrics)
 
 
-def _learn(plan: Plan, tracker: Tracker) -> list[str]:
+def _learn(plan: Plan, own: Path, curve: Callable[[str, Record], None]) -> list[str]:
     """Complete each stage, in the folder that the jobs of a sweep share."""
-    root, notes = (sweep_folder() or tracker.folder) / "stages", []
+    root, notes = (sweep_folder() or own) / "stages", []
     # A run may resume on other hardware, but a sweep that compares hardware trains on each.
     hardware = {key: value for key, value in swept_values().items() if key.startswith("trainer")}
     for stage, key in zip(
@@ -103,7 +113,7 @@ def _learn(plan: Plan, tracker: Tracker) -> list[str]:
     ):
         folder, listener = (
             root / f"{stage.name}-{digest([key, hardware])}",
-            partial(tracker.curve, stage.name),
+            partial(curve, stage.name),
         )
         notes += complete(
             stage, plan.link, plan.data, plan.hardware, plan.config["seed"], folder, listener

@@ -14,13 +14,13 @@ from csilab.phy.records import Pair
 LEAST_POWER, MOST_POWER = 1e-34, 1e20
 """The mean powers at which a link's float32 arithmetic holds."""
 
-LEVEL_SAMPLES = 100
-
 
 class InMemory:
     """A `Pair` to be read by rows. Channels that do not fit `air` are refused."""
 
     def __init__(self, pair: Pair, air: Air) -> None:
+        if not isinstance(pair, tuple | list) or len(pair) not in (1, 2):
+            raise InputError(f"the channels must be a Pair, and not a {type(pair).__name__}")
         self.links = {name: x for name, x in Pair(*pair)._asdict().items() if x is not None}
         self.device = pair[0].device if isinstance(pair[0], Tensor) else CPU
         shape = air.system.sample_shape
@@ -30,13 +30,7 @@ class InMemory:
                     f"the {name} is {list(channel.shape)}, and the link needs one or more samples "
                     f"of [ue_antenna, antenna, subband] = {list(shape)} in each"
                 )
-        spread = np.linspace(0, len(self) - 1, min(len(self), LEVEL_SAMPLES), dtype=np.int64)
-        level_db = 10 * float(mean_power(self.read(spread).downlink).median().log10())
-        if air.uses_path_loss and level_db > HIGHEST_PATH_GAIN_DB:
-            raise InputError(
-                f"the downlink's median power is {level_db:.0f} dB, so it has no path loss for the "
-                "link budget: give the Air Snr(downlink_db=...), or has_path_loss=False"
-            )
+        self.needs_path_loss = air.uses_path_loss
 
     def __len__(self) -> int:
         return len(self.links["downlink"])
@@ -56,5 +50,11 @@ class InMemory:
             raise InputError(
                 f"sample {rows[first]} of the {name} has a mean power of {float(powers[first]):g}, "
                 f"which is not between {LEAST_POWER:g} and {MOST_POWER:g}: drop or rescale it"
+            )
+        level_db = 10 * float(powers.max().log10())
+        if name == "downlink" and self.needs_path_loss and level_db > HIGHEST_PATH_GAIN_DB:
+            raise InputError(
+                f"a downlink has a power of {level_db:.0f} dB, so it has no path loss for the "
+                "link budget: give the Air Snr(downlink_db=...), or has_path_loss=False"
             )
         return channel

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from omegaconf import OmegaConf
 
-from csilab.errors import InputError, check_choice
+from csilab.errors import InputError, check_choice, check_integer
 from csilab.evaluation.comparison import Method
 from csilab.experiment.build import build_link, method_name, reads
 from csilab.experiment.config import Config, flattened, option, under, updated
@@ -33,6 +33,15 @@ class Entry:
     within_payload: bool = False
     beside: str | None = None
     follows: str | None = None
+    fit_samples: int | None = None
+
+    def check(self, key: str) -> None:
+        check_choice(f"{key}.within_payload", self.within_payload, (True, False))
+        if self.fit_samples is not None:
+            check_integer(f"{key}.fit_samples", self.fit_samples)
+        for name in ("set", "best_of"):
+            if not isinstance(getattr(self, name), dict):
+                raise InputError(f"{key}.{name} must be a group of keys")
 
 
 class Candidate(NamedTuple):
@@ -47,7 +56,7 @@ class Baseline(NamedTuple):
 
     candidates: list[Candidate]
     own: list[str]
-    within_payload: bool
+    entry: Entry
 
     def learners(self) -> list[str]:
         """Its own parts that must be fitted."""
@@ -76,7 +85,7 @@ def plan_baselines(
         if values is None:
             continue
         entry = construct(f"baselines.{key}", Entry, values)
-        check_choice(f"baselines.{key}.within_payload", entry.within_payload, (True, False))
+        entry.check(f"baselines.{key}")
         kinds = [kind.__name__ for part in link.parts.values() for kind in type(part).__mro__]
         dropped = entry.follows and config["baselines"].get(entry.follows) is None
         if dropped or entry.beside not in (None, *kinds):
@@ -105,9 +114,7 @@ def plan_baselines(
             )
             name = None if entry.name is None else str(entry.name)
             candidates = [Candidate(c, Method(method, each, note, name)) for c, each, note in found]
-            baselines[key] = _checked(
-                Baseline(candidates, own, entry.within_payload), link, has_uplink
-            )
+            baselines[key] = _checked(Baseline(candidates, own, entry), link, has_uplink)
         except InputError as error:
             reasons[key] = str(error)
     return baselines, reasons
@@ -132,16 +139,23 @@ def _built(
     """Each setting of `best_of` that can be built, with its config and its note."""
     kept, changes = {role: link.parts[role] for role in ROLES if role not in own}, {}
     for key in entry.like:
-        role, _, name = key.partition(".")
+        role, _, name = str(key).partition(".")
+        if key not in Entry.like and not (role in own and name in base[role]):
+            raise InputError(f"like={key} is no key of its own parts")
         if role in own and name in base[role]:
             holders = [module for module in link.parts[role].modules() if hasattr(module, name)]
             changes[key] = getattr(holders[0], name) if holders else base[role][name]
     changes |= dict(flattened(entry.set))
     grid = dict(flattened(entry.best_of))
+    allowed = [
+        *own,
+        "ports.count",
+        *(k for role in own for k in reads(base, role) if k != "system"),
+    ]
     for key in (*changes, *grid):
-        if not under(key, [*own, "ports"]) or (key in grid and not isinstance(grid[key], list)):
+        if not under(key, allowed) or (key in grid and not isinstance(grid[key], list)):
             raise InputError(
-                f"{key} must be a key of its own parts or of ports, and a list in best_of"
+                f"{key} must be a key of its own parts or one that they take, and a list in best_of"
             )
     candidates, errors = [], []
     for values in itertools.product(*grid.values()):

@@ -96,6 +96,18 @@ def reads(config: Config, role: str) -> list[str]:
     return [source for name, source in INJECTED.items() if name in recipe(config, role).asked]
 
 
+def withheld(config: Config, role: str) -> dict[str, str]:
+    """The keys that a part's base class takes and the part does not pass on, with the reason."""
+    kind, asked = target(role, config[role]), {*recipe(config, role).asked, "system", "num_ports"}
+    return {
+        INJECTED[name]: f"{kind.__name__} does not pass `{name}` on to {base.__name__}"
+        for base in getattr(kind, "__mro__", ())[1:]
+        if base.__module__.startswith("csilab.")
+        for name in signature(base).parameters.keys()
+        & INJECTED.keys() - asked - config[role].keys()
+    }
+
+
 def free_keys(config: Config, role: str) -> list[str]:
     """The keys that a part declares to play no role in what it learns."""
     free = getattr(target(role, config[role]), "free_keys", ())

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-import inspect
+import math
 import re
 import site
 import sys
@@ -13,22 +13,35 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 IMPORT = re.compile(r"(?:^|[:;])[ \t]*(?:from\s+([.\w]+)\s+)?import\s+(\([^)]*\)|.*)", re.MULTILINE)
 CSILAB = Path(__file__).parents[1]
 LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
+_doubt_after = math.inf
+
+
+def doubt_edited_code() -> None:
+    """In a Python session, a file that was edited since the start may not be the code that runs."""
+    global _doubt_after
+    _doubt_after = psutil.Process().create_time()
+    code_digest.cache_clear()
+
+
 @functools.cache
-def code_digest(named: Any) -> str:
-    """Of the file that defines a class or function, and of all that the file imports in turn.
+def code_digest(name: str, named: Any) -> str:
+    """Of the file that a target names, and of all that the file imports in turn.
 
     The search stops at installed libraries, other than csilab and the target's own package. It is
     done once, so a file that changes after its import does not change what the hash stands for.
     """
-    package, unwrapped = named.__module__.partition(".")[0], inspect.unwrap(named)
-    path = getattr(sys.modules.get(unwrapped.__module__), "__file__", None)
+    package, homes = name.partition(".")[0], [name.rsplit(".", n)[0] for n in (1, 2)]
     if package == "torch":
-        return named.__qualname__
+        return name
+    home = next(each for each in (*homes, package) if each in sys.modules)
+    path = getattr(sys.modules[home], "__file__", None)
     if path is None:
         # Code from a notebook cannot be told from its next version, so nothing of it is reused.
         return uuid.uuid4().hex[:20]
@@ -37,7 +50,8 @@ def code_digest(named: Any) -> str:
         if (file := waiting.pop()) in hashes or file == CSILAB / "__init__.py":
             continue
         source = file.read_bytes().replace(b"\r\n", b"\n")
-        hashes[file] = hashlib.sha256(source).hexdigest()
+        edited = file.stat().st_mtime > _doubt_after
+        hashes[file] = uuid.uuid4().hex if edited else hashlib.sha256(source).hexdigest()
         waiting += _imported(file, source.decode(errors="replace"), package)
         if file.is_relative_to(CSILAB):
             waiting += file.parent.glob("*.toml")

@@ -38,25 +38,34 @@ def target(key: str, node: Config) -> Any:
 @functools.cache
 def signature(constructor: Callable[..., Any], inherit: bool = True) -> Signature:
     """Its own parameters and, where it passes `**kwargs` on to its base class, that one's."""
+    if not inherit or not isinstance(constructor, type):
+        return _own(constructor)[0]
+    return _inherited([kind for kind in constructor.__mro__ if "__init__" in vars(kind)])
+
+
+def _own(constructor: Callable[..., Any]) -> tuple[Signature, str | None]:
+    """With the name of its `**kwargs`."""
     found = inspect.signature(constructor).parameters.values()
     named = {p.name: p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     rest = next((p.name for p in found if p.kind is p.VAR_KEYWORD), None)
-    if rest is None or not inherit or not isinstance(constructor, type):
-        return Signature(named, rest is not None)
-    owners = [kind for kind in constructor.__mro__ if "__init__" in vars(kind)]
+    return Signature(named, rest is not None), rest
+
+
+def _inherited(owners: list[type]) -> Signature:
+    """`owners` are the classes with an `__init__`, in the order in which `super` finds them."""
+    (named, is_open), rest = _own(owners[0])
+    if rest is None or len(owners) == 1:
+        return Signature(named, is_open)
     nodes = _syntax(vars(owners[0])["__init__"])
     uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == rest]
-    calls = [
-        node
-        for node in nodes
-        if isinstance(node, ast.Call)
-        and getattr(node.func, "attr", None) == "__init__"
-        and any(keyword.value in uses for keyword in node.keywords)
+    inits = [
+        n for n in nodes if isinstance(n, ast.Call) and getattr(n.func, "attr", "") == "__init__"
     ]
-    if nodes and not calls:
+    calls = [call for call in inits if any(keyword.arg is None for keyword in call.keywords)]
+    if nodes and not (calls and uses):
         # It keeps the keywords for itself or, if it never looks at them, drops them.
         return Signature(named, bool(uses))
-    base, is_open = signature(owners[1])
+    base, is_open = _inherited(owners[1:])
     # What the call already fills in, by place or by name, cannot be given again.
     placed = [a for c in calls[:1] for a in c.args if getattr(a, "id", "") != "self"]
     fixed = {*list(base)[: sum(not isinstance(each, ast.Starred) for each in placed)]}

@@ -21,16 +21,15 @@ from csilab.phy.air import Air, Batch
 from csilab.phy.system import System
 from csilab.training.fitting import fit_part
 
-FIT_SAMPLES = 10_240
 CHOICE_SAMPLES = 250
 
 
 def fit_baseline(baseline: Baseline, data: Splits, seed: int) -> tuple[FeedbackLink, list[str]]:
-    """Fit its parts on the first training samples, and return its link and their roles."""
+    """Fit its parts on the training split, and return its link and their roles."""
     link = baseline.candidates[0].method.link.to(data.device)
     with torch.random.fork_rng(devices=[]):
         for role in baseline.learners():
-            fit_part(link, role, data, seed, FIT_SAMPLES)
+            fit_part(link, role, data, seed, baseline.entry.fit_samples)
     return link, baseline.learners()
 
 
@@ -54,7 +53,9 @@ def compare(
     name = None if config["name"] is None else str(config["name"])
     own, left_out = Method(method_name(config), link, name=name), dict(left_out)
     offered = {key: [c.method for c in each.candidates] for key, each in baselines.items()}
-    found = {k: chosen(offered[k]) for k, each in baselines.items() if not each.within_payload}
+    found = {
+        k: chosen(offered[k]) for k, each in baselines.items() if not each.entry.within_payload
+    }
     samples = scores([own, *found.values()], test, perfect=True)
 
     # The rest are matched to what the link has now sent. Exact coefficients count as Type II's.

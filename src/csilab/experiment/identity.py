@@ -36,15 +36,24 @@ def contents(config: Config) -> dict[str, str]:
     found = {"version": version("csilab")}
     for key, name in targets({k: v for k, v in config.items() if k not in RECORDS}):
         group = key.removesuffix("._target_")
-        found[key] = code_digest(target(group, {"_target_": name}))
+        found[key] = code_digest(name, target(group, {"_target_": name}))
         if is_own({"_target_": name}):
             for inner, value in flattened(lookup(config, group, {}), f"{group}."):
                 values = value if isinstance(value, list) else [value]
                 paths = [Path(each).expanduser() for each in values if isinstance(each, str)]
-                # Unlike Path.is_file, this takes text that is too long to be a path.
-                if files := [path for path in paths if os.path.isfile(path)]:  # noqa: PTH113
-                    found[inner] = digest([file_digest(file) for file in files])
+                if hashes := [
+                    h for path in paths for h in _hashes(path, key.startswith("channel"))
+                ]:
+                    found[inner] = digest(hashes)
     return found
+
+
+def _hashes(path: Path, folders: bool) -> list[str]:
+    """Of a file or, for a source of channels, of each file in a folder. Other text has none."""
+    # Unlike Path's own, these tests take text that is too long to be a path.
+    if folders and path.parts and os.path.isdir(path):  # noqa: PTH112
+        return [file_digest(file) for file in sorted(path.rglob("*")) if file.is_file()]
+    return [file_digest(path)] if os.path.isfile(path) else []  # noqa: PTH113
 
 
 def changed_code(recorded: Config, config: Config) -> list[str]:
@@ -52,7 +61,9 @@ def changed_code(recorded: Config, config: Config) -> list[str]:
     then, shared = recorded.get("contents", {}), set(targets(recorded)) & set(targets(config))
     own = [(key, {"_target_": name}) for key, name in shared if is_own({"_target_": name})]
     return [
-        n["_target_"] for key, n in own if then.get(key) not in (None, code_digest(target(key, n)))
+        n["_target_"]
+        for key, n in own
+        if then.get(key) not in (None, code_digest(n["_target_"], target(key, n)))
     ]
 
 

@@ -48,6 +48,10 @@ def plan_stages(
         fits = [r for r in whole if r not in fitted and link.parts[r].implements("fit")]
         fitted.update(roles)
         if own and not link.parts[roles[-1]].implements("loss"):
+            if any(link.parts[role].implements("loss") for role in roles):
+                raise InputError(
+                    f"{key} trains a network on the loss of a {roles[-1]} that has none"
+                )
             unread[key] = f"the {roles[-1]} has no network to train"
             stage = replace(stage, objective=None)
         if stage.objective:
@@ -56,15 +60,18 @@ def plan_stages(
             data.check_room(hardware.devices)
         if stage.objective or fits:
             stages.append(replace(stage, fits=fits))
+    trained = {w for each in stages if each.objective for w in each.modules(link).parameters()}
     for role, part in link.parts.items():
-        if part.learns and role not in {*fitted, *started}:
-            raise InputError(f"no stage of training trains the {role}, and init does not give it")
+        weights = part.named_parameters(role) if part.implements("loss") else ()
+        missed = [
+            name for name, weight in weights if weight.requires_grad and weight not in trained
+        ]
+        if part.learns and role not in started and (missed or role not in fitted):
+            raise InputError(f"no stage trains {(missed or [role])[0]}, and init does not give it")
     if not any(isinstance(stage.objective, SumRate) for stage in stages):
         unread["training.mse_weight"] = "no stage trains on the sum rate"
     if not any(stage.objective for stage in stages):
-        unread |= dict.fromkeys(
-            [*TRAINER_KEYS, *([] if stages else ["training"])], "no network is trained"
-        )
+        unread |= dict.fromkeys(TRAINER_KEYS, "no network is trained")
     return stages, unread
 
 

@@ -11,6 +11,7 @@ from csilab.phy.air import BUDGET, Air
 
 Unread = dict[str, str]
 
+UPLINK_KEYS = ("snr.db", "snr.noise_error_db", "snr.low_db", "snr.high_db")
 TRAINER_KEYS = ("trainer.devices", "trainer.mixed_precision", "trainer.cuda_graphs")
 
 
@@ -50,11 +51,11 @@ def by_air(air: Air, has_uplink: bool, trains: bool) -> Unread:
         (
             not has_uplink,
             "these channels have no uplink",
-            ("snr.db", "snr.noise_error_db", *uplink_range),
+            UPLINK_KEYS,
         ),
         (
             not trains,
-            "that range is for training, and nothing is trained: set snr.db",
+            "nothing is trained, and the test is at snr.db alone",
             uplink_range,
         ),
         (

@@ -97,8 +97,10 @@ def fit(
         data, hardware = Splits(parts, air, seed, samples.device), Hardware()
         stages, unread = plan_stages(config["training"], link, data, hardware)
         refuse_unread({f"{key}={value}": [key] for key, value in changes.items()}, unread)
-        known = [] if link.seen is None else [link.seen]
-        link.seen = torch.cat([*known, *map(fingerprints, parts.values())]) if stages else link.seen
+        prints = [fingerprints(part) for part in parts.values()]
+        if shared := among(prints[1], prints[0]).sum():
+            raise InputError(f"{shared:,} validation samples are training samples too")
+        link.seen = torch.cat(prints if link.seen is None else [link.seen, *prints])
         for stage in stages:
             record = curves.setdefault(stage.name, []).append
             complete(stage, link, data, hardware, seed, Path(folder) / stage.name, record)

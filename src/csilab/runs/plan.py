@@ -7,7 +7,7 @@ from csilab.data.batches import CPU, Batches
 from csilab.errors import InputError
 from csilab.experiment import unread as unread_keys
 from csilab.experiment.baselines import Baseline, plan_baselines
-from csilab.experiment.build import assumed, build_link, reads
+from csilab.experiment.build import assumed, build_link, reads, withheld
 from csilab.experiment.config import Config, differences, is_own, lookup, targets
 from csilab.experiment.constructors import construct
 from csilab.experiment.data import build_data
@@ -16,9 +16,10 @@ from csilab.experiment.stages import plan_stages
 from csilab.experiment.typed import resolved, typed_keys, typed_settings
 from csilab.link import ROLES, FeedbackLink
 from csilab.phy.system import System
+from csilab.reconstructors.base import Reconstructor
 from csilab.runs import checkpoint
 from csilab.runs.checkpoint import Checkpoint, load_parts
-from csilab.runs.stored import overridden, restore, start_from
+from csilab.runs.stored import overridden, require_same, restore, start_from
 from csilab.runs.unseen import check_test_part, unseen
 from csilab.storage import digest, file_digest
 from csilab.training.schedule import Hardware, Stage
@@ -68,6 +69,9 @@ class Plan:
         self.to_fit = [key for key in list(self.baselines) if not self._has_weights(key)]
         self.unread = self._unread() | self.unread
         self._record()
+        for role in () if self.run else ROLES:
+            # Another part may read such a key, and the table would then compare unlike things.
+            unread_keys.refuse_unread(self.typed, withheld(config, role))
 
     def test(self) -> Batches:
         """The samples to score, none of which any part was trained on."""
@@ -93,6 +97,7 @@ class Plan:
         if changed := differences(System(**stored.config["system"]).geometry, ours.geometry):
             raise InputError(f"system.{changed[0]} does not fit baselines.{key}.run={run}")
         trained.system = ours
+        self._note_changes(stored.config, stored.config)
         return stored.config, trained
 
     def _trained_on_source(self) -> bool:
@@ -118,7 +123,13 @@ class Plan:
                     "the channels that are scored: run csilab-train, and then pass run=DIR"
                 )
         training, started = ({}, list(ROLES)) if self.run else (self.config["training"], started)
-        return plan_stages(training, self.link, self.data, self.hardware, started)
+        stages, unread = plan_stages(training, self.link, self.data, self.hardware, started)
+        trained = {path.split(".")[0] for stage in stages for path in stage.trains}
+        for role in (role for role in started if self.init and role not in trained):
+            assert self.init is not None
+            old, new = (assumed(each, role) for each in (self.init.config, self.config))
+            require_same(old, new, role, f"init={self.config['init']}")
+        return stages, unread | ({"training": "the run is already trained"} if self.run else {})
 
     def _has_weights(self, key: str) -> bool:
         """Whether a baseline needs no fit. One that can be neither restored nor fitted goes."""
@@ -152,8 +163,14 @@ class Plan:
         configs = [config, *(b.candidates[0].config for b in self.baselines.values())]
         if any(is_own({k: v for k, v in each.items() if k not in RECORDS}) for each in configs):
             found = {key: why for key, why in found.items() if not key.startswith("system.")}
-        elif not (self.trains or self.stages):
-            found["seed"] = "nothing is trained: data.seed draws the channels and the noise"
+        else:
+            links = [self.link, *(b.candidates[0].method.link for b in self.baselines.values())]
+            if not any(x.needs_uplink or type(x.reconstructor) is not Reconstructor for x in links):
+                found |= dict.fromkeys(unread_keys.UPLINK_KEYS, "no method hears the uplink")
+            # The selectors that csilab fits draw nothing at random.
+            drawn = any(self.baselines[key].learners() != ["selector"] for key in self.to_fit)
+            if not (self.trains or self.stages or drawn):
+                found["seed"] = "nothing is trained: see data.seed, or a part's own seed key"
         for key, entry in config["baselines"].items():
             if entry is not None and key not in self.baselines:
                 why = self.left_out.get(key, "it repeats a row, or belongs beside other links")
@@ -161,9 +178,19 @@ class Plan:
         if not self.in_splits:
             sizes = (*TRAINING_SIZES, "data.test_samples")
             found |= dict.fromkeys(sizes, "evaluation takes the whole of a file")
+            if config["channel"].get("test_path") is not None:
+                self.notes.append("Only the file of channel.test_path is scored.")
+                if "channel.test_path" not in typed_keys():
+                    found["channel.path"] = (
+                        "the run's channel.test_path is scored: set that to null"
+                    )
         elif self.run and not self.to_fit:
             found["data.train_samples"] = "the run is already trained"
         return found
+
+    def _note_changes(self, trained: Config, config: Config) -> None:
+        for name in changed_code(trained, config):
+            self.notes.append(f"The code of {name} has changed since the run was trained.")
 
     def _record(self) -> None:
         """Add what the config stands for: its code and inputs, and what it leaves unread."""
@@ -172,14 +199,17 @@ class Plan:
             contents(self.config | ({"training": {}} if self.run else {})) | self.files,
         )
         for key, baseline in self.baselines.items():
-            parts = {role: baseline.candidates[0].config[role] for role in baseline.own}
+            roles = ROLES if baseline.entry.run else baseline.own
+            parts = {role: baseline.candidates[0].config[role] for role in roles}
             found[f"baselines.{key}"] = digest([parts, contents(parts)])
         if self.run:
             before = self.run.config
             config |= {"run_weights": self.run.digest(), "trained": marked(before)}
-            for name in changed_code(before, config):
-                self.notes.append(f"The code of {name} has changed since the run was trained.")
+            self._note_changes(before, config)
             # To repeat how the run was trained changes nothing, and asks for nothing.
             repeated = [[k] for k in TRAINING_SIZES if lookup(before, k) == lookup(config, k)]
-            self.typed = {typed: keys for typed, keys in self.typed.items() if keys not in repeated}
+            same = f"snr={before['choices']['snr']}"
+            self.typed = {
+                t: keys for t, keys in self.typed.items() if keys not in repeated and t != same
+            }
         config |= {"contents": found, "unread": sorted(self.unread)}

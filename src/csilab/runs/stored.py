@@ -31,8 +31,9 @@ def overridden(stored: Config, composed: Config, typed: list[str]) -> Config:
     config["choices"] = stored["choices"] | {group: composed["choices"][group] for group in groups}
     for key in (key for key in typed if not under(key, (*own, *groups))):
         value = lookup(composed, key, ABSENT)
-        if key.startswith("baselines."):
-            value = None if value is ABSENT else value
+        dropped = value in (None, ABSENT)
+        if key.startswith("baselines.") and not (dropped and lookup(config, key, ABSENT) is ABSENT):
+            value = None if dropped else value
         elif value is ABSENT or lookup(config, key, ABSENT) is ABSENT:
             raise InputError(f"{key}={lookup(composed, key)} is not a key of {label}")
         config = updated(config, {key: value})

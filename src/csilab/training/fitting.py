@@ -1,16 +1,22 @@
 """Runs one stage to its end: `fit`, then gradient descent, from wherever it was stopped."""
 
+import copy
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 from filelock import FileLock
+from torch import Tensor
 
 from csilab.channels.base import Split
 from csilab.console import say
 from csilab.data.splits import Splits
 from csilab.data.tensors import load_tensors, save_tensors
+from csilab.errors import InputError
 from csilab.link import FeedbackLink
+from csilab.part import Part
+from csilab.phy.air import Batch, first_samples
 from csilab.phy.noise import derived_seed
 from csilab.phy.records import FitLog, Record
 from csilab.training.objectives import OWN
@@ -51,7 +57,39 @@ def fit_part(link: FeedbackLink, role: str, data: Splits, seed: int, limit: int 
     """Run one part's own `fit`, on the first `limit` training samples or on all."""
     torch.manual_seed(derived_seed(seed, f"{role} fit"))
     train, validation = data.batches(Split.TRAIN, limit), data.batches(Split.VALIDATION)
-    return OWN[role].fit(link, train, validation) or FitLog({})
+    part = link.parts[role]
+    own = any(
+        not type(each).__module__.startswith(("csilab.", "torch.")) for each in part.modules()
+    )
+    unfitted = copy.deepcopy(part) if own else None
+    log = OWN[role].fit(link, train, validation) or FitLog({})
+    if unfitted is not None:
+        _check_kept(link, role, unfitted, next(first_samples(train, 8)))
+    return log
+
+
+def _check_kept(link: FeedbackLink, role: str, unfitted: Part, batch: Batch) -> None:
+    """Refuse a part that its `state_dict` does not restore, since that is all that a run keeps."""
+
+    def output(part: Part) -> Tensor:
+        setattr(link, role, part.eval())
+        torch.manual_seed(0)
+        if role == "selector":
+            return link.measure(batch).channel
+        evidence = link.evidence(batch)
+        return evidence.feedback.coefficients if role == "codebook" else part(evidence)
+
+    expected, same = output(fitted := link.parts[role]), False
+    # A part that lacks what its fit made may fail in any way.
+    with suppress(Exception):
+        unfitted.load_state_dict(fitted.state_dict())
+        same = torch.allclose(output(unfitted), expected, rtol=1e-3, atol=1e-5, equal_nan=True)
+    setattr(link, role, fitted)
+    if not same:
+        raise InputError(
+            f"{type(fitted).__name__}.fit learns something that its state_dict does not restore: "
+            "make it a buffer of fixed shape in the constructor, with register_buffer"
+        )
 
 
 def _fit(

@@ -104,7 +104,7 @@ class StageModule(pl.LightningModule):
         rest = [weight for weight in free if all(weight is not matrix for matrix in hidden)]
         self.steppers: list[torch.optim.Optimizer] = [Muon(hidden, decay)] if hidden else []
         if callable(stage.optimizer):
-            self.steppers = [stage.optimizer(free, **({"weight_decay": decay} if decay else {}))]
+            self.steppers = [stage.own_optimizer(free)]
         elif rest:
             self.steppers.insert(0, torch.optim.AdamW(rest, weight_decay=decay, fused=True))
         # A graph reads the rate from device memory on each replay.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from inspect import signature
 
 import torch
 from torch import nn
@@ -49,6 +50,11 @@ class Stage:
         if not callable(self.optimizer):
             check_choice(f"{key}.optimizer", self.optimizer, ("adam", "muon"))
         check_number(f"{key}.weight_decay", self.weight_decay, low=0)
+        if callable(self.optimizer):
+            try:
+                self.own_optimizer([nn.Parameter(torch.zeros(2, 2))]).step()
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{key}.optimizer cannot take a step: {error}") from None
         if self.clip is not None:
             check_number(f"{key}.clip", self.clip, positive=True)
 
@@ -70,6 +76,12 @@ class Stage:
                     f"training.{self.name}.trains={path} must be one of {', '.join(names)}"
                 )
         return nn.ModuleList(known[path] for path in self.trains)
+
+    def own_optimizer(self, weights: Sequence[nn.Parameter]) -> torch.optim.Optimizer:
+        """The user's optimizer, with the stage's weight decay in place of its default."""
+        assert callable(self.optimizer)
+        decays = self.weight_decay or "weight_decay" in signature(self.optimizer).parameters
+        return self.optimizer(weights, **({"weight_decay": self.weight_decay} if decays else {}))
 
     def rate(self, progress: float) -> float:
         """The learning rate when the share `progress` of the steps is done."""

@@ -104,8 +104,8 @@ class Dataset:
     def has_path_loss(self) -> bool:
         """The project's own layout has an absolute scale, unless its settings or power deny it."""
         claimed = self.own_layout and (self.settings or {}).get("has_path_loss", True)
-        typical_db = np.median(self.downlink.power_db[self.rows])
-        return bool(claimed and typical_db < HIGHEST_PATH_GAIN_DB)
+        strongest_db = self.downlink.power_db[self.rows].max()
+        return bool(claimed and strongest_db < HIGHEST_PATH_GAIN_DB)
 
     def notes(self) -> list[str]:
         """What the user must know of the reading."""
