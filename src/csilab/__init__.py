@@ -17,6 +17,7 @@ _MODULES = {
     "runs.api": ("fit", "evaluate"),
     "runs.checkpoint": ("load",),
     "link": ("FeedbackLink",),
+    "part": ("Network",),
     "phy.system": ("System",),
     "phy.air": ("Air", "Batch", "Conditions", "Snr"),
     "phy.records": ("Feedback", "Pair", "Report"),

@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, read_write
 from torch.utils.data import DataLoader
 
-from csilab.channels.base import Split, Stored, gathered
+from csilab.channels.base import Source, Split, Stored, gathered
 from csilab.channels.streams import file_blocks
 from csilab.commands import job
 from csilab.data.batches import CPU
@@ -22,7 +22,8 @@ from csilab.experiment.build import build_source
 from csilab.experiment.code import doubt_edited_code
 from csilab.experiment.config import register_points, targets, under
 from csilab.experiment.data import build_data
-from csilab.experiment.typed import for_stored_run, resolved, running
+from csilab.experiment.typed import for_stored_run, resolved, running, typed_settings
+from csilab.experiment.unread import by_source, refuse_unread
 from csilab.link import FeedbackLink
 from csilab.phy.records import Pair
 from csilab.runs.checkpoint import load
@@ -49,6 +50,12 @@ def _command(name: str, overrides: Sequence[str], config_dir: Any = None) -> Ite
         yield cfg
 
 
+def _source(cfg: DictConfig) -> Source:
+    source = build_source(config := resolved(cfg))
+    refuse_unread(typed_settings(cfg, config["choices"]), by_source(source))
+    return source
+
+
 def _only(overrides: Sequence[str], groups: Sequence[str]) -> None:
     for each in overrides:
         if not under(each.partition("=")[0].lstrip("+~"), groups):
@@ -67,8 +74,7 @@ def simulate(num_samples: int, *overrides: str) -> Pair:
     """
     _only(overrides, ("system", "channel", "seed", "same_draws"))
     with _command("simulate", [*overrides, f"num_samples={num_samples}"]) as cfg:
-        source = build_source(config := resolved(cfg))
-        count, blocks = file_blocks(config, source)
+        count, blocks = file_blocks(resolved(cfg), source := _source(cfg))
     return gathered(blocks, (1 + source.has_uplink, count, *source.system.sample_shape), CPU)
 
 
@@ -79,7 +85,7 @@ def load_channels(path: Path | str, *overrides: str) -> Pair:
         pair = load_channels("H.mat", "channel.axes=[antenna,sample]", "system=linear")
     """
     with _command("inspect", [f"channel.path={_quoted(path)}", *overrides]) as cfg:
-        source = build_source(resolved(cfg))
+        source = _source(cfg)
     assert isinstance(source, Stored)
     return source.whole().read(np.arange(len(source.whole())))
 

@@ -35,6 +35,9 @@ class Part(nn.Module):
     unread: dict[str, str] = {}  # noqa: RUF012
     """Constructor arguments that the others have left with no effect, each with the reason."""
 
+    caveat: str | None = None
+    """What anyone who reads its scores must know. It stands under the table."""
+
     def implements(self, method: Literal["fit", "loss"]) -> bool:
         """Whether its class has the method. One with another signature is refused."""
         kind, protocol = type(self), self.protocols[method]

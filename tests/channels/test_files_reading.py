@@ -312,10 +312,8 @@ def test_nothing_is_unpickled(tmp_path):
         ({"axes": OWN, "unflatten": [2, 4]}, "channel.unflatten=[2,4] needs an axis of 8"),
         ({"antenna_order": ["vertical"]}, "channel.antenna_order=[vertical]"),
         ({"skip_subcarriers": [-1]}, "channel.skip_subcarriers=[-1]"),
-        ({"skip_subcarriers": [1]}, "needs a subcarrier axis"),
         ({"axes": [*OWN[:3], "subcarrier"], "skip_subcarriers": [5]}, "past the last"),
         ({"axes": [*OWN[:3], "subcarrier"], "skip_subcarriers": [2]}, "with no subcarrier"),
-        ({"subcarriers": "mean"}, "channel.subcarriers=mean has no effect"),
         ({"uplink": False, "uplink_path": "b.npz"}, "leaves b.npz unread"),
         ({"split": "random"}, "channel.split=random"),
     ],
@@ -333,9 +331,9 @@ def test_a_bad_key_is_named(tmp_path, keys, message):
         {"antenna_order": ["vertical", "horizontal", "polarization"]},
     ],
 )
-def test_a_key_that_changes_nothing_on_a_narrow_band_and_a_line_is_refused(tmp_path, keys):
+def test_a_key_that_changes_nothing_on_a_narrow_band_and_a_line_is_named(tmp_path, keys):
     path = save(tmp_path / "a.npz", downlink=noise(shape=(1, 8, 1)))
-    assert str(refusal(linear(8), path, **keys)).startswith(f"channel.{next(iter(keys))}=")
+    assert list(ChannelFile(linear(8), path, **keys).unread) == [next(iter(keys))]
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.mat", "a.pt"])

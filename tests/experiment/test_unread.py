@@ -35,6 +35,8 @@ REFUSED = {
         "~snr",
         "baselines.dft.name=DFT",
         "data.test_samples=50 channel=file channel.path={file}",
+        "channel.subcarriers=mean channel=file channel.path={file}",
+        "channel.skip_subcarriers=[1] channel=file channel.path={file}",
         "system.tilt_deg=0 channel=file channel.path={file}",
         f"snr.db=0 {NO_UPLINK}",
         f"ports.count=8 {NO_UPLINK}",

@@ -75,3 +75,38 @@ def test_an_old_run_starts_a_new_one(csilab, tiny):
     assert result.code == 0, result.output
     new, old = (checkpoint.load(run).selector.estimator for run in (result.folder, init))
     torch.testing.assert_close(new.state_dict(), old.state_dict(), rtol=0, atol=0)
+
+
+def edited(name, tmp_path, **groups):
+    """A checkpoint of version 1 with other values in its config."""
+    stored = torch.load(FIXTURES / "v1" / name)
+    for group, values in groups.items():
+        stored["config"][group] |= values
+    torch.save(stored, tmp_path / name)
+    return f"run={tmp_path / name}"
+
+
+@pytest.mark.parametrize("name", ["type1.ckpt", "rel16.ckpt"])
+def test_an_old_run_on_a_barred_band_opens_and_says_so(csilab, tmp_path, name):
+    result = csilab("evaluate", edited(name, tmp_path, system={"resource_blocks_per_subband": 3}))
+    assert result.code == 0 and "No UE may send this report" in result.output
+    assert "No UE" not in csilab("evaluate", f"run={FIXTURES}/v1/{name}").output
+
+
+def test_an_old_runs_key_with_no_effect_is_not_held_against_it(csilab, tmp_path):
+    keys = {"subcarriers": "mean", "path": str(FIXTURES / "v1/pairs.npz")}
+    assert (
+        csilab("evaluate", edited("kmeans_file.ckpt", tmp_path, channel=keys)).metrics["samples"]
+        == 8
+    )
+
+
+def test_an_old_subclass_of_a_covariance_selector_opens(csilab, tmp_path, monkeypatch):
+    source = "from csilab.selectors.covariance.learned import *\nclass Own(LearnedCovariance): pass"
+    (tmp_path / "old_covariance.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    run = edited("covariance_refined.ckpt", tmp_path, selector={"_target_": "old_covariance.Own"})
+    own = checkpoint.load(run.removeprefix("run="), allow=["old_covariance.Own"])
+    stock = checkpoint.load(FIXTURES / "v1/covariance_refined.ckpt")
+    assert type(own.selector.estimator).__name__ == "Own"
+    torch.testing.assert_close(own.state_dict(), stock.state_dict())

@@ -85,6 +85,9 @@ class Source(ABC):
     has_path_loss: bool = True
     """Whether the channels have an absolute scale, so that the link budget applies."""
 
+    unread: dict[str, str] = {}  # noqa: RUF012
+    """Constructor arguments that turn out to have no effect, each with the reason."""
+
     ignores: tuple[str, ...] = ()
     """The keys of `system`, beside `NOT_IN_CHANNELS`, that play no role in these channels."""
 

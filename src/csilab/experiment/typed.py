@@ -83,6 +83,8 @@ def typed_settings(cfg: DictConfig, choices: Config) -> dict[str, list[str]]:
                     dict(flattened({key: option(key, n)})) for n in (defaults[key], value)
                 )
                 changed = [k for k in own | usual if own.get(k) != usual.get(k)] or changed
+            # An option that holds a key which is typed too, as in `snr=mixed snr.db=0`.
+            changed += [other for other in typed_keys() if other.startswith(f"{key}.")]
         if not override.is_delete() and not any(under(name, [key]) for name in referred):
             settings[f"{key}={override.get_value_string()}"] = changed
     return settings

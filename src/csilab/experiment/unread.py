@@ -36,10 +36,11 @@ def by_parts(read: Iterable[str]) -> Unread:
 
 
 def by_source(source: Source) -> Unread:
-    """The keys of `system` that only the channels can read, and these do not."""
+    """The source's own, and the keys of `system` that only channels read and these do not."""
     names = ["tilt_deg", "site_distance_m", *([] if source.has_uplink else ["uplink_hz"])]
     why = "these channels do not depend on it"
-    return {f"system.{name}": why for name in names if name in source.ignores}
+    own = {f"channel.{key}": reason for key, reason in source.unread.items()}
+    return own | {f"system.{name}": why for name in names if name in source.ignores}
 
 
 def by_air(air: Air, has_uplink: bool, trains: bool) -> Unread:

@@ -3,11 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from csilab.errors import InputError
 from csilab.experiment.config import LOCAL_KEYS, under
 from csilab.experiment.identity import CONTENTS, UNREAD, marked
+from csilab.runs import checkpoint
 from csilab.runs.jobs import Job, Row
 
 TRAINED = "trained."
@@ -15,6 +18,8 @@ TRAINED = "trained."
 
 PER_SEED = ("seed", "run", "run_weights", "command")
 """What may differ between the jobs that are averaged."""
+
+FIRST_VERSION = "0.1.0"
 
 Values = dict[str, str]
 
@@ -53,13 +58,21 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def _trained(job: Job) -> dict[str, Any]:
+    """The identity of the run that a job scored. Version 0.1.0 recorded only where it was."""
+    if "trained" in job.config or (run := job.config.get("run")) is None:
+        return job.config.get("trained", {})
+    with suppress(InputError):
+        if (stored := checkpoint.read(run)).digest() == job.config["run_weights"]:
+            return marked(stored.config)
+    return {"run_folder": run}
+
+
 def described(job: Job) -> Values:
     """The job's identity as text, but for the seed, under the keys that users type."""
-    config, run = job.config, job.config.get("run")
-    # A job of 0.1.0 does not record the run that it scored, beyond the name.
-    trained = config.get("trained", {} if run is None else {"run_folder": run})
-    values = {key: _text(value) for key, value in marked(config).items()}
-    values |= {TRAINED + key: _text(value) for key, value in trained.items()}
+    values = {key: _text(value) for key, value in marked(job.config).items()}
+    values["version"] = values.pop(f"version{CONTENTS}", FIRST_VERSION)
+    values |= {TRAINED + key: _text(value) for key, value in _trained(job).items()}
     return {k: v for k, v in values.items() if not under(k.removeprefix(TRAINED), PER_SEED)}
 
 
@@ -68,7 +81,8 @@ def _determined(key: str, by: Sequence[str], described: Sequence[Values]) -> boo
     return all(
         seen.setdefault(tuple(map(each.get, by)), each.get(key)) == each.get(key)
         for each in described
-        if each.get(key) != UNREAD
+        # A job of the first version lacks the keys that came later.
+        if each.get(key) != UNREAD and (key in each or each.get("version") != FIRST_VERSION)
     )
 
 

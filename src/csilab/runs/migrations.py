@@ -4,7 +4,7 @@ Each step takes a checkpoint of one version to the next, and never changes once 
 tests/fixtures holds checkpoints of each version with the scores that they must still give.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from csilab.channels.overlap import from_version_1
@@ -13,29 +13,32 @@ from csilab.experiment.config import option
 Stored = dict[str, Any]
 
 COVARIANCE = "csilab.selectors.covariance"
-ESTIMATORS = {
-    f"{COVARIANCE}.learned.LearnedCovariance": "TrainedCovarianceSelector",
-    f"{COVARIANCE}.closed_form.PeriodogramCovariance": "CovarianceSelector",
-    f"{COVARIANCE}.closed_form.StaticCovariance": "CovarianceSelector",
-}
+DESIGN_KEYS = {"beamforming", "loading", "ue", "weighting"}
 
 
-def config_from_1(config: Stored) -> Stored:
-    """Version 2 composes a covariance selector of two parts, and lists the baselines."""
+def config_from_1(config: Stored, weights: Collection[str] | None = None) -> Stored:
+    """Version 2 composes a covariance selector of two parts, and lists the baselines.
+
+    `weights` are the names of the selector's, which tell a user's subclass for what it is.
+    """
     config = {"name": None, "baselines": option("baselines", "standard")} | config
     config["choices"] = config["choices"] | {"baselines": "standard"}
+    selector = config["selector"]
+    if selector.keys() >= DESIGN_KEYS if weights is None else "exposure" in weights:
+        trained = any(name.startswith("passes") for name in weights or selector)
+        config["selector"] = selector | {
+            "_target_": f"{COVARIANCE}.selector.{'Trained' * trained}CovarianceSelector",
+            "estimator": {"_target_": selector["_target_"]},
+            "designer": {"_target_": f"{COVARIANCE}.designer.PortDesigner"},
+        }
     for key in ("selector", "codebook", "reconstructor"):
-        named = config[key]["_target_"]
-        if named in ESTIMATORS:
-            config[key] = config[key] | {
-                "_target_": f"{COVARIANCE}.selector.{ESTIMATORS[named]}",
-                "estimator": {"_target_": named},
-                "designer": {"_target_": f"{COVARIANCE}.designer.PortDesigner"},
-            }
-        elif not str(named).startswith("csilab."):
+        if not str(config[key]["_target_"]).startswith("csilab."):
             # Its weights were trained with only the arguments that its own signature names.
             config[key] = config[key] | {"_inherit_": False}
     codebook = config["codebook"] = dict(config["codebook"])
+    if codebook["_target_"].startswith("csilab.codebooks.nr."):
+        # Version 1 took bands that the standard bars.
+        codebook["any_band"] = True
     if codebook["_target_"] == "csilab.codebooks.nr.rel16.Rel16":
         # A null R followed the subband count alone.
         codebook["r"] = codebook.get("r") or 1 + (config["system"]["subbands"] > 19)
@@ -52,18 +55,16 @@ def config_from_1(config: Stored) -> Stored:
 
 def _from_1(stored: Stored) -> Stored:
     def composed(state: Stored) -> Stored:
+        if "exposure" not in state:
+            return state
         return {
             f"{'designer' if k == 'exposure' else 'estimator'}.{k}": v for k, v in state.items()
         }
 
-    parts = dict(stored["parts"])
-    if stored["config"]["selector"]["_target_"] in ESTIMATORS:
-        parts["selector"] = composed(parts["selector"])
-    baselines = {
-        name: {"selector": composed(state) if "exposure" in state else state}
-        for name, state in stored["baselines"].items()
-    }
-    config, seen = config_from_1(stored["config"]), from_version_1(stored["seen"])
+    weights = stored["parts"]["selector"]
+    parts = stored["parts"] | {"selector": composed(weights)}
+    baselines = {name: {"selector": composed(state)} for name, state in stored["baselines"].items()}
+    config, seen = config_from_1(stored["config"], weights), from_version_1(stored["seen"])
     if not len(seen):
         # Version 1 also described simulators there, which the config does in full.
         config["source"] = None

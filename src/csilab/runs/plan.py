@@ -52,7 +52,7 @@ class Plan:
         started = start_from(self.link, config, self.init) if self.init else []
         if self.run:
             restore(self.link, config, self.run)
-        self.link.to(device)
+        self.notes += [part.caveat for part in self.link.to(device).parts.values() if part.caveat]
         self.data = build_data(config, device)
         source = self.data.source
         if self.link.needs_uplink and not source.has_uplink:

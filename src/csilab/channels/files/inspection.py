@@ -43,7 +43,8 @@ def inspect_file(system: System, keys: dict[str, Any]) -> tuple[list[Overrides],
         if isinstance(source, InputError):
             dead_ends.append(source)
             continue
-        readings.append(_typed(system, keys) | remedy)
+        read = {key: value for key, value in keys.items() if key not in source.unread}
+        readings.append(_typed(system, read) | remedy)
         if len(readings) == 1:
             if problems:
                 say("It does not load as given:" + "".join(f"\n  {one}" for one in problems))

@@ -116,19 +116,18 @@ class Layout:
         order = [self.antenna_order.index(name) for name in OWN_ORDER]
         return np.arange(system.antennas).reshape(stored).transpose(order).ravel()
 
-    def require_effect(self, axes: Axes, system: System) -> None:
-        """Refuse a key that would change nothing, since its user expects another reading."""
-        needs = f"has no effect on {axes}: it needs"
-        if axes.frequency != "subcarrier" and (self.skip_subcarriers or self.subcarriers == "mean"):
-            key = "skip_subcarriers" if self.skip_subcarriers else "subcarriers=mean"
-            raise InputError(f"channel.{key} {needs} a subcarrier axis")
+    def unread(self, axes: Axes, system: System) -> dict[str, str]:
+        """The keys that change nothing, though their user expects another reading, and why."""
+        found = {}
+        if axes.frequency != "subcarrier":
+            changed = ["skip_subcarriers"] * bool(self.skip_subcarriers)
+            changed += ["subcarriers"] * (self.subcarriers == "mean")
+            found = dict.fromkeys(changed, f"{axes} has no subcarrier axis")
         if self.domain == "delay" and axes.size(axes.frequency) == 1:
-            raise InputError(f"channel.domain=delay {needs} the taps on a subcarrier axis")
+            found["domain"] = f"{axes} has no taps on a subcarrier axis"
         if self.antenna_order != OWN_ORDER and (np.diff(self.antenna_places(system)) == 1).all():
-            raise InputError(
-                f"channel.antenna_order={show(self.antenna_order)} moves no antenna: remove it, or "
-                "give the array's own system.polarizations, system.horizontal and system.vertical"
-            )
+            found["antenna_order"] = "it moves no antenna of this array: check the sizes in system"
+        return found
 
     def unflattened(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], list[int | None]]:
         """The shape after `unflatten`, and each axis's place in `shape` if it has one."""

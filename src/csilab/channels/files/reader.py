@@ -44,7 +44,7 @@ class Reader:
             )
         if layout.domain == "angle_delay" and (changes := linear_array(system.antennas, system)):
             raise Misread("channel.domain=angle_delay is the DFT of a linear array", [changes])
-        layout.require_effect(axes, system)
+        self.unread = layout.unread(axes, system)
         self.kept = self._kept_subcarriers()
         self.edges, self.centers = self._subbands()
         sample_bytes = math.prod(axes.shape) // self.count * complex_type(array.dtype).itemsize

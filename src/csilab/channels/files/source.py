@@ -69,8 +69,6 @@ class ChannelFile(Stored):
                 f"channel.uplink=false leaves {second} unread",
                 [{"channel.uplink_path": None, "channel.test_uplink_path": None}],
             )
-        if align_phases and system.subbands == 1:
-            raise InputError("channel.align_phases=true has no effect with system.subbands=1")
 
         def load(prefix: str, main: str | Path, second: str | Path | None) -> Dataset:
             contents = open_file(main, f"channel.{prefix}path")
@@ -88,7 +86,9 @@ class ChannelFile(Stored):
                 "own (channel.uplink_path, channel.test_uplink_path), or read neither "
                 "(channel.uplink=false)"
             )
-        self.has_uplink = len(first.links) == 2
+        self.has_uplink, self.unread = len(first.links) == 2, dict(first.downlink.reader.unread)
+        if align_phases and system.subbands == 1:
+            self.unread["align_phases"] = "there is one subband"
         scaled = all(dataset.has_path_loss for dataset in self.datasets)
         self.has_path_loss = scaled if path_loss is None else bool(path_loss)
 

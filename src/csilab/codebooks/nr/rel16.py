@@ -63,6 +63,7 @@ class Rel16(EnhancedCodebook):
         param_combination: int = 6,
         rank: int = 1,
         r: int | None = None,
+        any_band: bool = False,
     ) -> None:
         check_panel("rel16", system, num_ports)
         super().__init__(system, num_ports, rank, 4)
@@ -73,7 +74,9 @@ class Rel16(EnhancedCodebook):
             self.r = check_band("Rel-16", system, [1, 2])
         else:
             check_integer("codebook.r", r, high=2)
-            self.r = check_band(f"Rel-16 with codebook.r={r}", system, [r])
+            self.r = r
+            with self.band_rules(any_band):
+                check_band(f"Rel-16 with codebook.r={r}", system, [r])
         _check_combination(system, param_combination, rank, self.r)
 
         row = TABLES["rel16"][str(param_combination)]

@@ -62,6 +62,7 @@ class Rel17(EnhancedCodebook):
         rank: int = 1,
         search: str = "coherent",
         window: int = 4,
+        any_band: bool = False,
     ) -> None:
         super().__init__(system, num_ports, rank, 4)
         check_integer("codebook.param_combination", param_combination, high=8)
@@ -70,6 +71,12 @@ class Rel17(EnhancedCodebook):
         check_choice("codebook.window", window, (2, 4))
         _check_configuration(system, num_ports, param_combination, rank)
         row = TABLES["rel17"][str(param_combination)]
+        with self.band_rules(any_band):
+            if row["taps"] == 1:
+                check_wideband("Rel-17", system)
+            else:
+                setting = f"codebook.param_combination={param_combination}"
+                check_band(f"Rel-17 with the two taps of {setting}", system, [1, 2])
         self.coherent = search == "coherent"
         self.num_taps, self.num_beams = row["taps"], round(row["alpha"] * self.csi_rs_ports)
         self.max_nonzero = math.ceil(row["beta"] * self.num_beams * self.num_taps)
@@ -213,9 +220,5 @@ def _check_configuration(system: System, num_ports: int | None, number: int, ran
         raise InputError(f"{setting} is barred with {source} ({CLAUSE})")
     if number == 5 and ports == 4 and rank > 2:
         raise InputError(f"{setting} is barred with {source} and codebook.rank={rank} ({CLAUSE})")
-    if row["taps"] == 1:
-        check_wideband("Rel-17", system)
-    elif system.subbands == 1:
+    if row["taps"] == 2 and system.subbands == 1:
         raise InputError(f"{setting} has two taps, which system.subbands=1 lacks ({CLAUSE})")
-    else:
-        check_band(f"Rel-17 with the two taps of {setting}", system, [1, 2])

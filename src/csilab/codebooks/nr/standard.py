@@ -3,7 +3,8 @@
 import math
 import tomllib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
@@ -44,6 +45,16 @@ class StandardCodebook(Codebook):
             )
         self.rank, self.num_ports, self.subbands = rank, num_ports, system.subbands
         self.csi_rs_ports = system.antennas if num_ports is None else num_ports
+
+    @contextmanager
+    def band_rules(self, any_band: bool) -> Iterator[None]:
+        """With `any_band`, as an old checkpoint has it, a barred band gets only a `caveat`."""
+        try:
+            yield
+        except InputError as error:
+            if not any_band:
+                raise
+            self.caveat = f"No UE may send this report. {error}."
 
     @abstractmethod
     def search_fields(self, channel: Channel) -> Any:

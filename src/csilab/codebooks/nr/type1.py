@@ -55,16 +55,18 @@ class Type1(StandardCodebook):
         mode: int = 1,
         rank: int = 1,
         objective: str = "sgcs",
+        any_band: bool = False,
     ) -> None:
         check_panel("type1", system, num_ports)
         super().__init__(system, num_ports, rank, 2)
         check_integer("codebook.mode", mode, high=2)
         check_choice("codebook.objective", objective, ("sgcs", "rate"))
         self.objective = objective
-        if system.subbands == 1:
-            check_wideband("Type I", system)
-        else:
-            check_band("Type I", system, [1])
+        with self.band_rules(any_band):
+            if system.subbands == 1:
+                check_wideband("Type I", system)
+            else:
+                check_band("Type I", system, [1])
         if system.elements == 1 and mode == 2:
             raise InputError("codebook.mode=2 needs 4 ports or more (TS 38.214 Table 5.2.2.2.1-1)")
         o1, o2 = (1, 1) if system.elements == 1 else oversampling(system)
