@@ -3,6 +3,7 @@ defaults:
   - _self_
   - system: paper
   - channel: file
+  - conditions: ideal
   - override hydra/job_logging: none
 
 hydra:

@@ -3,6 +3,7 @@ defaults:
   - _self_
   - system: paper
   - channel: uma
+  - conditions: ideal
   - trainer: auto
   - override hydra/job_logging: none
 

@@ -29,4 +29,5 @@ cache: ${oc.env:CSILAB_CACHE,.csilab-cache}  # the folder of simulated channels
 estimates: null  # an .npz file for the base station's estimates and the reports' sizes
 init: null  # a run whose weights training starts from, as in a codebook's periodic update
 name: null  # what tables and figures call the link; null: selector+codebook+reconstructor
+hard_column: true  # on a simulator, also score every method under conditions=hard
 figures: null  # the paper figure that a sweep's report draws

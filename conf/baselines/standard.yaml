@@ -6,12 +6,18 @@
 #   name: what tables call it.
 #   set: values for the keys of its parts, or for those that they take, such as ports.count.
 #   like: keys that take the link's value; by default [codebook.rank].
-#   best_of: lists of values, from which the best SGCS on validation samples chooses.
+#   best_of: lists of values, of which validation samples choose the best.
 #   within_payload: keep to the largest report that the link sent.
 #   beside: a class name; the entry stands only beside a link with such a part.
 #   follows: another entry; to drop that one drops this one too.
 #   fit_samples: fit on only the first so many training samples, which is enough for a mean power.
+#   other_search: its UE has the other search that a phone may have; only under hard conditions.
 no_reconstructor: {selector: link, codebook: link}
+mean_error:
+  {selector: link, codebook: link, reconstructor: mean_error, beside: Decoder, fit_samples: 10240}
+other_ue: {selector: link, codebook: link, reconstructor: link, other_search: true}
+other_ue_no_reconstructor:
+  {selector: link, codebook: link, other_search: true, beside: Decoder, follows: other_ue}
 strongest: {selector: strongest}
 paired: {selector: paired}
 static: {selector: static, fit_samples: 10240}
@@ -33,5 +39,5 @@ grassmannian: {<<: *beams, codebook: grassmannian}
 rel16:
   selector: antennas
   codebook: rel16
-  best_of: {codebook: {param_combination: [1, 2, 3, 4, 5, 6, 7, 8]}}
+  best_of: {codebook: {param_combination: [1, 2, 3, 4, 5, 6, 7, 8], r: [1, 2]}}
   within_payload: true

@@ -2,6 +2,6 @@
 _target_: csilab.codebooks.evcsinet.EvCsiNet
 bits: null  # for each index; null: 2
 payload: null  # of a report, in bits; null: that of Type II
-search: coherent  # or eigenvector
+search: coherent  # timed or eigenvector
 width: 256
 depth: 2

@@ -1,3 +1,3 @@
 # Unquantized coefficients: a bound, with no size in bits.
 _target_: csilab.codebooks.ideal.Ideal
-search: coherent  # or eigenvector
+search: coherent  # timed or eigenvector

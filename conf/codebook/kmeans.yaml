@@ -7,4 +7,4 @@ codeword: auto # centroid or steering; name both keys to get that variant with n
 iterations: 100 # the most Lloyd iterations
 tolerance: 1.0e-4 # stop once an iteration lowers the distortion by no more than this share
 ports_per_index: 1 # behind ports: the coefficients that one index stands for
-search: coherent # behind ports: how the UE reduces subbands, coherent or eigenvector
+search: coherent # behind ports: how the UE reduces subbands, coherent, timed or eigenvector

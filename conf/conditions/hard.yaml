@@ -1,8 +1,17 @@
-# Every hardship at once. Add snr=link_budget for noisy CSI-RS and each user's own uplink.
+# Every hardship at once. A key that you set yourself, such as snr.db, wins over the one here.
 defaults:
   - ideal
   - _self_
 
-timing_offset_ns: 130.0
+resource_blocks: true
+csi_rs_noise: true
 pilot_overhead: true
-regularization: 0.03  # the best for Rel-16 on validation data
+sounding_budget: true
+sounding_gain_db: 9.0
+calibration_gain_db: 0.7
+calibration_phase_deg: 5.0
+timing_offset_ns: 130.0
+uplink_timing_offset_ns: 130.0
+reciprocity: tr38901
+search: timed
+regularization: auto

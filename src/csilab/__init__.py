@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "api": ("simulate", "load_channels", "dataloader", "train"),
+    "api": ("simulate", "load_channels", "air", "dataloader", "train"),
     "runs.api": ("fit", "evaluate"),
     "runs.checkpoint": ("load",),
     "link": ("FeedbackLink",),

@@ -18,13 +18,15 @@ from csilab.commands import job
 from csilab.data.batches import CPU
 from csilab.data.splits import SPLITS
 from csilab.errors import InputError, check_choice, check_integer
-from csilab.experiment.build import build_source
+from csilab.experiment.build import build_air, build_source
 from csilab.experiment.code import doubt_edited_code
+from csilab.experiment.conditions import in_force
 from csilab.experiment.config import register_points, targets, under
 from csilab.experiment.data import build_data
 from csilab.experiment.typed import for_stored_run, resolved, running, typed_settings
-from csilab.experiment.unread import by_source, refuse_unread
+from csilab.experiment.unread import by_simulation, by_source, refuse_unread
 from csilab.link import FeedbackLink
+from csilab.phy.air import Air
 from csilab.phy.records import Pair
 from csilab.runs.checkpoint import load
 from csilab.runs.folder import output_folder
@@ -52,7 +54,8 @@ def _command(name: str, overrides: Sequence[str], config_dir: Any = None) -> Ite
 
 def _source(cfg: DictConfig) -> Source:
     source = build_source(config := resolved(cfg))
-    refuse_unread(typed_settings(cfg, config["choices"]), by_source(source))
+    unread = by_source(source) | by_simulation(config["conditions"])
+    refuse_unread(typed_settings(cfg, config["choices"]), unread)
     return source
 
 
@@ -72,9 +75,9 @@ def simulate(num_samples: int, *overrides: str) -> Pair:
     Example:
         downlink, uplink = simulate(1000, "channel=umi", "seed=1")
     """
-    _only(overrides, ("system", "channel", "seed", "same_draws"))
+    _only(overrides, ("system", "channel", "conditions", "seed", "same_draws"))
     with _command("simulate", [*overrides, f"num_samples={num_samples}"]) as cfg:
-        count, blocks = file_blocks(resolved(cfg), source := _source(cfg))
+        count, blocks = file_blocks(in_force(resolved(cfg), False), source := _source(cfg))
     return gathered(blocks, (1 + source.has_uplink, count, *source.system.sample_shape), CPU)
 
 
@@ -88,6 +91,18 @@ def load_channels(path: Path | str, *overrides: str) -> Pair:
         source = _source(cfg)
     assert isinstance(source, Stored)
     return source.whole().read(np.arange(len(source.whole())))
+
+
+def air(*overrides: str) -> Air:
+    """The noise and the conditions that the commands would apply, for `evaluate` and `fit`.
+
+    Example:
+        pair = simulate(1000, "conditions=hard")
+        scores = evaluate(load("builtin:decoder"), pair, air("conditions=hard"))
+    """
+    _only(overrides, ("system", "channel", "snr", "conditions"))
+    with _command("evaluate", overrides) as cfg:
+        return build_air(config := resolved(cfg), build_source(config))
 
 
 def dataloader(

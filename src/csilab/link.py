@@ -1,5 +1,8 @@
 """One feedback link: select, measure, encode, decode, reconstruct."""
 
+import copy
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
@@ -8,8 +11,9 @@ from csilab.codebooks.base import Codebook
 from csilab.errors import InputError, check_integer
 from csilab.part import Part
 from csilab.phy.air import Batch
+from csilab.phy.blocks import averaged, held, interpolated, pooled
 from csilab.phy.ports import PortChannel
-from csilab.phy.records import Measurement, PortRequest, Report, Uplink
+from csilab.phy.records import Channel, Estimate, Measurement, PortRequest, Report, Uplink
 from csilab.phy.selection import Outcome, Selection
 from csilab.phy.system import System
 from csilab.reconstructors.base import Evidence, Reconstructor
@@ -58,10 +62,10 @@ class FeedbackLink(nn.Module):
                 "reconstructor=lmmse or refined needs a selector that has a covariance: "
                 "selector=covariance, periodogram or static_eigen"
             )
-        if self.reconstructor.learns and codebook.rank > 1:
+        if self.reconstructor.learns and codebook.rank > 1 and not self.reconstructor.all_layers:
             raise InputError(
-                f"codebook.rank={codebook.rank} does not go with a learned reconstructor, which "
-                "serves the strongest layer only: take reconstructor=none"
+                f"codebook.rank={codebook.rank} does not go with this learned reconstructor, which "
+                "serves the strongest layer only: take reconstructor=none or decoder"
             )
         self.eval()
 
@@ -74,14 +78,26 @@ class FeedbackLink(nn.Module):
     def needs_uplink(self) -> bool:
         return self.selector.observes in ("uplink", "clean_uplink")
 
+    @property
+    def hears_uplink(self) -> bool:
+        """Whether a part reads the uplink, if there is one."""
+        return self.needs_uplink or self.reconstructor.reads_uplink
+
+    @property
+    def gives_error(self) -> bool:
+        """Whether the precoder gets an error covariance."""
+        return self.reconstructor.gives_error
+
     def request(self, batch: Batch) -> PortRequest:
         codebook = self.codebook
         heard = None if self.selector.observes == "nothing" else batch.uplink
-        noise = batch.air.expected_pilot_noise(heard, batch.downlink.device)
+        shared = self.selector.observes == "nothing"
+        noise = batch.air.expected_pilot_noise(heard, self.num_ports, shared, batch.downlink.device)
         return PortRequest(self.num_ports, codebook.equal_halves, codebook.relative_error, noise)
 
     def select(self, batch: Batch) -> Selection:
-        selection = self.selector(self._observation(batch), self.request(batch))
+        view = batch if self.selector.observes == "nothing" else batch.on_subbands()
+        selection = self.selector(self._observation(view), self.request(view))
         if selection.ports.count != self.num_ports:
             raise InputError(
                 f"{type(self.selector).__name__} was asked for {self.num_ports} ports, and chose "
@@ -89,9 +105,15 @@ class FeedbackLink(nn.Module):
             )
         return selection
 
-    def measure(self, batch: Batch) -> Measurement:
-        """What the UE sees."""
-        return batch.air.measure(batch, self.select(batch).ports)
+    def searching(self, search: str) -> Self:
+        """The same link, with the same weights, to a UE that has another search."""
+        other = copy.copy(self)
+        other._modules = self._modules | {"codebook": self.codebook.searching(search)}
+        return other
+
+    def measure(self, batch: Batch, selection: Selection | None = None) -> Measurement:
+        """What the UE sees, on the subbands that its codebook takes."""
+        return self._measure(batch, selection or self.select(batch))[0]
 
     def evidence(self, batch: Batch) -> Evidence:
         """All that the base station has once the report is in."""
@@ -103,11 +125,32 @@ class FeedbackLink(nn.Module):
         selection = selection or self.select(batch)
         evidence, report, port_channel = self._feed_back(batch, selection)
         self._check_report(report)
-        estimate = self.reconstructor(evidence)
+        estimate, error = self.reconstructor.with_error(evidence)
         if (layers := estimate.shape[1]) != self.codebook.rank:
             raise InputError(f"the codebook declares rank {self.codebook.rank}, and sent {layers}")
-        estimate = estimate.expand(*estimate.shape[:3], self.system.subbands)
-        return Outcome(selection, report, estimate, evidence.coherent, port_channel)
+        estimate, port_channel = self.in_use(estimate, batch), self._on_subbands(port_channel)
+        return Outcome(selection, report, estimate, evidence.coherent, port_channel, error)
+
+    def target(self, batch: Batch) -> Channel:
+        """The true downlink as the reconstructor learns from it."""
+        return (batch if self.reconstructor.on_blocks else batch.on_subbands()).downlink
+
+    def in_use(self, estimate: Estimate, batch: Batch) -> Estimate:
+        """A reconstructor's estimate on each of the downlink's subbands or blocks.
+
+        Beamformed ports are smooth over the band, and so is a channel in their span. A precoder for
+        plain antennas is held over its subband, as the standard has it.
+        """
+        precoders, points = batch.air.precoders, batch.downlink.shape[-1]
+        smooth = self.selector.beamformed and estimate.shape[-1] == self.system.subbands
+        if smooth and not self.reconstructor.on_blocks:
+            return held(interpolated(estimate, precoders), points)
+        layers = pooled(estimate.flatten(0, 1)[:, None], precoders, 1)
+        return held(layers.reshape(*estimate.shape[:3], precoders), points)
+
+    def _on_subbands(self, port_channel: PortChannel) -> PortChannel:
+        beamformed = self.selector.beamformed
+        return averaged(port_channel, self.system.subbands) if beamformed else port_channel
 
     def _check_parts(self) -> None:
         if self.codebook.num_ports not in (None, self.num_ports):
@@ -135,15 +178,21 @@ class FeedbackLink(nn.Module):
         if any(f.is_complex() or (f.is_floating_point() and f.frac().any()) for f in fields):
             raise InputError(f"{name} states a size in bits, but its report is not whole numbers")
 
+    def _measure(self, batch: Batch, selection: Selection) -> tuple[Measurement, PortChannel]:
+        port_channel = batch.air.beamform(batch, selection.ports)
+        channel, groups = batch.air.impair(batch, selection.ports, port_channel)
+        channel = self.codebook.per_subband(channel, self.system.subbands)
+        return Measurement(channel, groups), port_channel
+
     def _feed_back(
         self, batch: Batch, selection: Selection
     ) -> tuple[Evidence, Report, PortChannel]:
-        port_channel = batch.air.beamform(batch, selection.ports)
-        measurement = batch.air.impair(batch, selection.ports, port_channel)
+        measurement, port_channel = self._measure(batch, selection)
         report = self.codebook.encode(measurement)
         feedback = self.codebook.decode(report, measurement.groups)
-        evidence = Evidence(feedback, selection, batch.uplink, self.codebook.coherent)
-        return evidence, report, port_channel
+        on_blocks = self.reconstructor.on_blocks
+        uplink = batch.uplink if on_blocks else batch.air.on_subbands(batch.uplink)
+        return Evidence(feedback, selection, uplink, self.codebook.coherent), report, port_channel
 
     def _observation(self, batch: Batch) -> Uplink:
         observes, device = self.selector.observes, batch.downlink.device

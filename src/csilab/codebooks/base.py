@@ -1,12 +1,15 @@
 """The interface of a codebook."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
 from torch import Tensor
 
+from csilab.codebooks.search import per_subband
 from csilab.part import Part
+from csilab.phy.ports import PortChannel
 from csilab.phy.records import Feedback, FitLog, Groups, Measurement, Report
 
 
@@ -49,6 +52,27 @@ class Codebook(Part, ABC):
 
     max_bits: int | None = None
     """The largest report that `encode` makes, if it says. The link checks it."""
+
+    search: str | None = None
+    """How the UE finds its report, where it has a choice."""
+
+    searches: tuple[str, ...] = ()
+    """The searches that a real UE may have for this report. `decode` serves them all."""
+
+    pmi_subbands: int | None = None
+    """The subbands that `encode` takes, if they are not the system's."""
+
+    def searching(self, search: str) -> Self:
+        """The same codebook, with the same weights, in a UE that has one of the `searches`."""
+        other = copy.copy(self)
+        other.search, other.coherent = search, False
+        return other
+
+    def per_subband(self, blocks: PortChannel, subbands: int) -> PortChannel:
+        """What `encode` gets where the UE has measured resource blocks."""
+        search = "coherent" if self.coherent else "eigenvector"
+        search = "timed" if self.search == "timed" else search
+        return per_subband(blocks, self.pmi_subbands or subbands, search)
 
     @abstractmethod
     def encode(self, measurement: Measurement) -> Report:

@@ -7,7 +7,12 @@ from jaxtyping import Complex, Float, Int
 from torch import Tensor, nn
 
 from csilab.codebooks.base import Codebook
-from csilab.codebooks.search import check_search, port_coefficients, subband_eigenvectors
+from csilab.codebooks.search import (
+    REAL_SEARCHES,
+    check_search,
+    port_coefficients,
+    subband_eigenvectors,
+)
 from csilab.codebooks.type2 import payload_bits
 from csilab.errors import check_integer
 from csilab.networks.mlp import ResidualMlp
@@ -58,6 +63,7 @@ class EvCsiNet(Codebook):
     """
 
     capturable = True
+    search: str
 
     def __init__(
         self,
@@ -79,6 +85,7 @@ class EvCsiNet(Codebook):
         check_integer("codebook.payload", payload, low=bits, high=2**14)
         self.num_ports, self.search = num_ports, search
         self.coherent = num_ports is not None and search == "coherent"
+        self.searches = REAL_SEARCHES if num_ports else ()
         self.shape = (num_ports, 1) if num_ports else (system.antennas, system.subbands)
         self.latents, self.values = payload // bits, 2 * self.shape[0] * self.shape[1]
         self.max_bits: int = bits * self.latents

@@ -7,7 +7,7 @@ from jaxtyping import Complex
 from torch import Tensor
 
 from csilab.codebooks.base import Codebook
-from csilab.codebooks.search import check_search, port_coefficients
+from csilab.codebooks.search import REAL_SEARCHES, check_search, port_coefficients
 from csilab.phy.linalg import subband_layers
 from csilab.phy.records import Feedback, Groups, Measurement, Report
 
@@ -20,6 +20,7 @@ class Ideal(Codebook):
     """Each port's exact coefficient or, behind plain antennas, each subband's eigen-beam."""
 
     capturable = True
+    search: str
     relative_error = 0.0
 
     def __init__(self, num_ports: int | None = 32, search: str = "coherent") -> None:
@@ -27,6 +28,7 @@ class Ideal(Codebook):
         check_search(search, num_ports)
         self.num_ports, self.search = num_ports, search
         self.coherent = num_ports is not None and search == "coherent"
+        self.searches = REAL_SEARCHES if num_ports else ()
 
     def encode(self, measurement: Measurement) -> Report:
         if self.num_ports is not None:

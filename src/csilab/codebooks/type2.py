@@ -8,7 +8,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from csilab.codebooks.base import Codebook
-from csilab.codebooks.search import check_search, port_coefficients
+from csilab.codebooks.search import REAL_SEARCHES, check_search, port_coefficients
 from csilab.errors import InputError, check_integer
 from csilab.phy.linalg import divide, phasor, power
 from csilab.phy.records import Feedback, Groups, Measurement, Report
@@ -50,6 +50,7 @@ class Type2(Codebook):
     """
 
     capturable = True
+    search: str
 
     def __init__(
         self,
@@ -71,6 +72,7 @@ class Type2(Codebook):
                 "with selector=antennas: take type1, rel16, evcsinet or a beam codebook"
             )
         self.num_ports, self.search, self.coherent = num_ports, search, search == "coherent"
+        self.searches = REAL_SEARCHES if num_ports else ()
         self.wideband_bits, self.amplitude_bits = wideband_bits, amplitude_bits
         self.phase_levels = 2**phase_bits
         self.widths = (wideband_bits, amplitude_bits, phase_bits)

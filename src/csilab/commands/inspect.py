@@ -10,8 +10,9 @@ from csilab.channels.files.overrides import words
 from csilab.channels.files.source import ChannelFile
 from csilab.console import say
 from csilab.errors import InputError
-from csilab.experiment.build import build_source
-from csilab.experiment.typed import resolved
+from csilab.experiment.build import build_conditions, build_source
+from csilab.experiment.typed import resolved, typed_settings
+from csilab.experiment.unread import by_simulation, refuse_unread
 from csilab.phy.system import System
 from csilab.runs.folder import claim, tidy
 from csilab.storage import atomic, write_text
@@ -26,7 +27,9 @@ def run(cfg: DictConfig) -> None:
     unknown = keys.keys() - DEFAULTS.keys() or config["system"].keys() - asdict(System()).keys()
     if unknown or keys["path"] is None:
         build_source(config)  # It has the words for both faults.
-    readings, figure = inspect_file(System(**config["system"]), keys)
+    refuse_unread(typed_settings(cfg, config["choices"]), by_simulation(config["conditions"]))
+    on_blocks = build_conditions(config).resource_blocks
+    readings, figure = inspect_file(System(**config["system"]), keys, on_blocks)
     with claim(config) as folder:
         write_text(folder / "readings.json", json.dumps([words(r) for r in readings], indent=1))
         with atomic(folder / "angle_delay.png") as partial:

@@ -11,7 +11,9 @@ from omegaconf import DictConfig
 from csilab.channels.base import Split
 from csilab.console import say
 from csilab.data.batches import Batches
+from csilab.either import EitherLink
 from csilab.errors import check_choice
+from csilab.evaluation.choice import Chooser
 from csilab.evaluation.instant import score
 from csilab.experiment.build import method_name
 from csilab.experiment.contest import compare, fit_baseline
@@ -26,6 +28,7 @@ from csilab.reporting.terminal import show_result
 from csilab.runs import checkpoint
 from csilab.runs.estimates import estimates_path, write_estimates
 from csilab.runs.folder import claim, sweep_folder, tidy
+from csilab.runs.hard_column import conditions_note, with_hard_column
 from csilab.runs.jobs import SAMPLES, Job
 from csilab.runs.plan import Plan
 from csilab.runs.sweep import Sweep, swept_values
@@ -42,6 +45,7 @@ def run(cfg: DictConfig) -> float | None:
     plan = Plan(cfg)
     config, sweep = plan.config, sweep_folder()
     check_logger(config)
+    check_choice("hard_column", config["hard_column"], (True, False))
     check_choice("figures", config["figures"], (None, *FIGURES))
     # A grid is checked as a whole before it starts: one job may read what another does not.
     if not (sweep and Sweep(sweep).plan["grid"]):
@@ -57,7 +61,7 @@ def run(cfg: DictConfig) -> float | None:
             say("This job has already finished, so its result is reused.")
             # An estimates file outside the folder may by now be another job's.
             if estimates and not (estimates.parent == folder and estimates.exists()):
-                _estimate_again(plan, folder, estimates)
+                _estimate_again(plan, test, folder, estimates)
         else:
             with track(config, folder, "train" if plan.trains else "evaluate") as tracker:
                 _work(plan, test, estimates, tracker)
@@ -65,11 +69,11 @@ def run(cfg: DictConfig) -> float | None:
         return metrics["objective"]["value"] if plan.trains else None
 
 
-def _estimate_again(plan: Plan, folder: Path, estimates: Path) -> None:
+def _estimate_again(plan: Plan, test: Batches, folder: Path, estimates: Path) -> None:
     if plan.trains:
         checkpoint.load_parts(plan.link, checkpoint.read(folder, plan.named).parts, str(folder))
     else:
-        _learn(plan, folder, lambda stage, record: None)
+        _learn(plan, test, folder, lambda stage, record: None)
     write_estimates(estimates, plan.link, plan.data)
 
 
@@ -78,7 +82,7 @@ def _work(plan: Plan, test: Batches, estimates: Path | None, tracker: Tracker) -
     if plan.trains:
         count = len(data.samples(Split.TRAIN))
         say(f"Training {method_name(config)} on {count:,} samples ({data.device.type}).")
-    notes, extras = [*plan.notes, *_learn(plan, folder, tracker.curve)], dict[str, Any]()
+    notes, extras = [*plan.notes, *_learn(plan, test, folder, tracker.curve)], dict[str, Any]()
     fitted = {key: fit_baseline(plan.baselines[key], data, config["seed"]) for key in plan.to_fit}
     if plan.trains:
         weights = {key: checkpoint.states(*each) for key, each in fitted.items()}
@@ -93,7 +97,9 @@ def _work(plan: Plan, test: Batches, estimates: Path | None, tracker: Tracker) -
     if estimates:
         write_estimates(estimates, link, data)
     validation = data if plan.in_splits else None
-    rows, samples, remarks = compare(config, link, plan.baselines, plan.left_out, test, validation)
+    table = compare(config, link, plan.baselines, plan.left_out, test, validation)
+    (rows, samples, remarks), hard = with_hard_column(plan, table)
+    extras |= {"conditions": conditions_note(plan), **hard}
     metrics = {"rows": rows, "samples": len(test.samples), **extras, "notes": notes + remarks}
     with atomic(folder / SAMPLES) as file:
         arrays: Any = {f"{n}/{m}": v for n, each in samples.items() for m, v in each.items()}
@@ -103,7 +109,7 @@ def _work(plan: Plan, test: Batches, estimates: Path | None, tracker: Tracker) -
     Job(folder).finish(metrics)
 
 
-def _learn(plan: Plan, own: Path, curve: Callable[[str, Record], None]) -> list[str]:
+def _learn(plan: Plan, test: Batches, own: Path, curve: Callable[[str, Record], None]) -> list[str]:
     """Complete each stage, in the folder that the jobs of a sweep share."""
     root, notes = (sweep_folder() or own) / "stages", []
     # A run may resume on other hardware, but a sweep that compares hardware trains on each.
@@ -120,4 +126,7 @@ def _learn(plan: Plan, own: Path, curve: Callable[[str, Record], None]) -> list[
         )
     if any(stage.objective for stage in plan.stages):
         plan.data.release()
+    if isinstance(link := plan.link, EitherLink):
+        validation = plan.data if plan.in_splits else None
+        Chooser(validation, test, link.codebook.rank).fit_gate(link)
     return notes

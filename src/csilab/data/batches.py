@@ -50,7 +50,7 @@ class Batches:
         self.order: Rows = np.arange(len(samples))
         self.noise = FixedNoise(seed, int(split))
         self.training = split in (Split.TRAIN, Split.VALIDATION)
-        system = air.system
+        system = air.grid
         drops = CHUNK_ELEMENTS[device.type] // (math.prod(system.sample_shape) * system.users)
         self.batch_size = max(drops, 1) * system.users
 
@@ -71,7 +71,7 @@ class Batches:
         Neighbors in a file are often neighbors on a track, whom zero-forcing cannot separate. So
         the samples are sorted by a number that their values give, and then shuffled by the seed.
         """
-        mixed, system = copy.copy(self), self.air.system
+        mixed, system = copy.copy(self), self.air.grid
         if system.users > 1:
             chirp = phasor(torch.arange(system.antennas) ** 2 % 997.0)
             shares = np.empty(len(self.order), np.float32)

@@ -23,12 +23,13 @@ class InMemory:
             raise InputError(f"the channels must be a Pair, and not a {type(pair).__name__}")
         self.links = {name: x for name, x in Pair(*pair)._asdict().items() if x is not None}
         self.device = pair[0].device if isinstance(pair[0], Tensor) else CPU
-        shape = air.system.sample_shape
+        last = "resource_block" if air.conditions.resource_blocks else "subband"
+        shape = air.grid.sample_shape
         for name, channel in self.links.items():
             if not len(self) or channel.shape != (len(self), *shape):
                 raise InputError(
                     f"the {name} is {list(channel.shape)}, and the link needs one or more samples "
-                    f"of [ue_antenna, antenna, subband] = {list(shape)} in each"
+                    f"of [ue_antenna, antenna, {last}] = {list(shape)} in each"
                 )
         self.needs_path_loss = air.uses_path_loss
 

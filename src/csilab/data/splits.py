@@ -62,7 +62,7 @@ class Splits:
     def check_room(self, processes: int) -> None:
         """Refuse a training split that cannot be held in memory, or give each process a batch."""
         count = len(self.samples(Split.TRAIN))
-        size = 8 * (1 + self.has_uplink) * count * math.prod(self.air.system.sample_shape)
+        size = 8 * (1 + self.has_uplink) * count * math.prod(self.air.grid.sample_shape)
         require_memory(size, f"training on data.train_samples={count}")
         if count < 2 * processes:
             raise InputError(f"data.train_samples={count} is too few to train a network")
@@ -71,7 +71,7 @@ class Splits:
         """The training split, which stays on the device."""
         if self._resident is None:
             train = self.batches(Split.TRAIN)
-            shape = (1 + self.has_uplink, len(train.samples), *self.air.system.sample_shape)
+            shape = (1 + self.has_uplink, len(train.samples), *self.air.grid.sample_shape)
             self._resident = gathered(train.pairs(), shape, self.device)
         return self._resident
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from csilab.data.batches import Batches
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
-from csilab.metrics.scoring import Samples, Scorer
+from csilab.metrics.scoring import UNTUNED, Samples, Scorer, Tuning
 from csilab.phy.air import Batch
 from csilab.phy.ports import Antennas
 from csilab.phy.selection import Selection
@@ -19,31 +19,41 @@ PERFECT = "perfect"
 BY_DROP = ("sum_rate", "user_rate")
 """The metrics that stand in the order of the drops. The rest stand in that of the samples."""
 
+Tunings = Mapping[str, Tuning]
+
 
 def _scores(
-    links: Mapping[str, FeedbackLink], batch: Batch, perfect: bool
+    links: Mapping[str, FeedbackLink], batch: Batch, perfect: bool, tunings: Tunings
 ) -> Iterator[tuple[str, dict[str, Tensor]]]:
     scorer = Scorer(batch, next(iter(links.values())).codebook.rank)
     selections: dict[tuple[Any, ...], Selection] = {}
     for name, link in links.items():
-        key = (link.selector, link.codebook, link.num_ports)
+        request = (link.codebook.equal_halves, link.codebook.relative_error)
+        key = (link.selector, link.num_ports, *request)
         outcome = link(batch, selections.get(key))
         selections[key] = outcome.selection
-        yield name, scorer(outcome)
+        yield name, scorer(outcome, tunings.get(name, UNTUNED))
     if perfect:
         antennas = Antennas(batch.air.system.antennas, batch.downlink.device)
-        yield PERFECT, scorer.of_estimate(scorer.layers, antennas)
+        yield (
+            PERFECT,
+            scorer.of_estimate(scorer.perfect(), antennas, tuning=tunings.get(PERFECT, UNTUNED)),
+        )
 
 
 def score(
-    links: Mapping[str, FeedbackLink], batches: Batches, perfect: bool = False
+    links: Mapping[str, FeedbackLink],
+    batches: Batches,
+    perfect: bool = False,
+    tunings: Tunings | None = None,
 ) -> dict[str, Samples]:
     """Each link on the same drops and the same noise and, with `perfect`, perfect CSI."""
     batches = batches.sized_for(*links.values())
     # Filled in place: small arrays kept from each batch would pin the freed memory around them.
     stores: dict[str, Samples] = defaultdict(dict)
     filled: dict[tuple[str, str], int] = defaultdict(int)
-    for scored in batches.map(lambda batch: list(_scores(links, batch, perfect)), "Scoring"):
+    own = tunings or {}
+    for scored in batches.map(lambda batch: list(_scores(links, batch, perfect, own)), "Scoring"):
         for name, scores in scored:
             for metric, tensor in scores.items():
                 if metric not in stores[name]:

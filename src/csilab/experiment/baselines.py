@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from omegaconf import OmegaConf
 
 from csilab.errors import InputError, check_choice, check_integer
-from csilab.evaluation.comparison import Method
-from csilab.experiment.build import build_link, method_name, reads
+from csilab.evaluation.choice import Method
+from csilab.experiment.build import build_conditions, build_link, method_name, reads
 from csilab.experiment.config import Config, flattened, option, under, updated
 from csilab.experiment.constructors import construct
 from csilab.link import ROLES, FeedbackLink
@@ -34,9 +34,11 @@ class Entry:
     beside: str | None = None
     follows: str | None = None
     fit_samples: int | None = None
+    other_search: bool = False
 
     def check(self, key: str) -> None:
-        check_choice(f"{key}.within_payload", self.within_payload, (True, False))
+        for name in ("within_payload", "other_search"):
+            check_choice(f"{key}.{name}", getattr(self, name), (True, False))
         if self.fit_samples is not None:
             check_integer(f"{key}.fit_samples", self.fit_samples)
         for name in ("set", "best_of"):
@@ -70,6 +72,9 @@ class Baseline(NamedTuple):
         return ports | {key for role in self.own for key in reads(config, role)}
 
 
+Built = tuple[Config, FeedbackLink, str | None]
+"""One setting of a baseline: its config, its link and its note."""
+
 RunLoader = Callable[[str, str], tuple[Config, FeedbackLink]]
 
 
@@ -81,6 +86,8 @@ def plan_baselines(
     A baseline whose row would repeat another's, or that belongs beside other links, is in neither.
     """
     baselines, reasons, taken = {}, {}, {method_name(config)}
+    hard = build_conditions(config).ue_searches
+    other = [each for each in link.codebook.searches if each != link.codebook.search]
     for key, values in config["baselines"].items():
         if values is None:
             continue
@@ -88,7 +95,11 @@ def plan_baselines(
         entry.check(f"baselines.{key}")
         kinds = [kind.__name__ for part in link.parts.values() for kind in type(part).__mro__]
         dropped = entry.follows and config["baselines"].get(entry.follows) is None
-        if dropped or entry.beside not in (None, *kinds):
+        if (
+            dropped
+            or entry.beside not in (None, *kinds)
+            or (entry.other_search and not (hard and other))
+        ):
             continue
         if entry.run is not None and values.keys() - {"run", "name"}:
             raise InputError(f"baselines.{key} names a run, so it takes no other key than name")
@@ -96,7 +107,10 @@ def plan_baselines(
             trained = None if entry.run is None else load(key, entry.run)
             base, own = (trained[0], []) if trained else _configured(config, link, entry)
             method = method_name(base)
-            if entry.set or (method in taken and (trained or entry.name)):
+            distinct = trained or entry.name or (hard and entry.within_payload)
+            if entry.other_search:
+                method = f"{method} ({other[0]})"
+            if entry.set or (method in taken and distinct):
                 method = f"{method} ({key})"
             if method in taken:
                 continue
@@ -112,12 +126,32 @@ def plan_baselines(
                 if trained
                 else _built(base, own, link, entry)
             )
+            if entry.other_search:
+                found = [(c, _with_search(each, other[0]), note) for c, each, note in found]
+            elif hard and "codebook.search" not in dict(flattened(entry.set)):
+                found = [variant for each in found for variant in _each_search(*each)]
             name = None if entry.name is None else str(entry.name)
             candidates = [Candidate(c, Method(method, each, note, name)) for c, each, note in found]
             baselines[key] = _checked(Baseline(candidates, own, entry), link, has_uplink)
         except InputError as error:
             reasons[key] = str(error)
     return baselines, reasons
+
+
+def _with_search(link: FeedbackLink, search: str) -> FeedbackLink:
+    if search not in link.codebook.searches:
+        raise InputError(f"its codebook has no search {search}")
+    return link.searching(search)
+
+
+def _each_search(config: Config, link: FeedbackLink, note: str | None) -> list[Built]:
+    """Behind beamformed ports, the link with each search that a real UE may have."""
+    if not (link.selector.beamformed and link.codebook.searches):
+        return [(config, link, note)]
+    return [
+        (config, link.searching(search), ", ".join(filter(None, [note, f"search={search}"])))
+        for search in link.codebook.searches
+    ]
 
 
 def _configured(config: Config, link: FeedbackLink, entry: Entry) -> tuple[Config, list[str]]:
@@ -130,12 +164,10 @@ def _configured(config: Config, link: FeedbackLink, entry: Entry) -> tuple[Confi
     own = [role for role in ROLES if choices[role] != LINK]
     base = config | {role: _option(config, role, choices[role]) for role in own}
     base["choices"] = config["choices"] | {role: choices[role] for role in own}
-    return base, own
+    return base | ({"shared_run": None} if own else {}), own
 
 
-def _built(
-    base: Config, own: list[str], link: FeedbackLink, entry: Entry
-) -> list[tuple[Config, FeedbackLink, str | None]]:
+def _built(base: Config, own: list[str], link: FeedbackLink, entry: Entry) -> list[Built]:
     """Each setting of `best_of` that can be built, with its config and its note."""
     kept, changes = {role: link.parts[role] for role in ROLES if role not in own}, {}
     for key in entry.like:
@@ -163,7 +195,9 @@ def _built(
         note = ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in tried.items())
         each = updated(base, changes | tried)
         try:
-            candidates.append((each, build_link(each, kept), note or None))
+            candidates.append(
+                (each, build_link(each, kept) if own or changes or grid else link, note or None)
+            )
         except InputError as error:
             errors.append(error)
     if not candidates:
@@ -186,6 +220,6 @@ def _checked(baseline: Baseline, link: FeedbackLink, has_uplink: bool) -> Baseli
         raise InputError(f"its rank is {own.codebook.rank}, and the link's {link.codebook.rank}")
     if any(own.parts[role].implements("loss") for role in baseline.own):
         raise InputError("a network must be trained first: name its folder in the baseline's run")
-    if baseline.learners() and len(baseline.candidates) > 1:
+    if baseline.learners() and len({id(each.config) for each in baseline.candidates}) > 1:
         raise InputError("best_of serves only parts that learn nothing")
     return baseline

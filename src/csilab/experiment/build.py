@@ -10,12 +10,14 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from csilab.channels.base import Source, Stored
 from csilab.console import say
 from csilab.errors import InputError, check_seed
+from csilab.experiment.conditions import in_force
 from csilab.experiment.config import Config, flattened, lookup, under
 from csilab.experiment.constructors import build, construct, signature, target
 from csilab.link import ROLES, FeedbackLink, check_port_count
 from csilab.phy.air import Air, Conditions, Snr
 from csilab.phy.noise import derived_seed
 from csilab.phy.system import SURROUNDINGS, System
+from csilab.reconstructors.base import Reconstructor
 from csilab.storage import require_memory
 from csilab.training.schedule import Hardware
 
@@ -28,6 +30,14 @@ INJECTED = {
     "shortcut_weight": "shortcut.w",
 }
 """The arguments that a constructor gets by naming them, and the key that each one comes from."""
+
+NEVER_TYPED = {
+    "system": "system",
+    "link_system": "system",
+    "num_ports": "ports.count",
+    "on_blocks": "conditions.resource_blocks",
+}
+"""The arguments that must agree with the rest of the job, and the key that sets each one."""
 
 BYTES_TO_TRAIN = 16
 """For each weight: its value, its gradient and Adam's two means."""
@@ -44,6 +54,16 @@ def build_system(config: Config) -> System:
     return construct("system", System, config["system"])
 
 
+def build_conditions(config: Config) -> Conditions:
+    return construct("conditions", Conditions, config.get("conditions", {}))
+
+
+def build_grid(config: Config) -> System:
+    """The system that the channels are sampled for: on its subbands, or on its resource blocks."""
+    system = build_system(config)
+    return system.regridded(1) if build_conditions(config).resource_blocks else system
+
+
 def build_hardware(config: Config) -> tuple[Hardware, torch.device]:
     hardware = construct("trainer", Hardware, config["trainer"])
     return hardware, hardware.device()
@@ -56,15 +76,23 @@ def beamformed(config: Config) -> bool:
 def recipe(config: Config, key: str) -> Recipe:
     """The recipe of a part, or of the channel."""
     # A codebook sized for other ports than it gets would misstate its bits.
-    for name in ("system", "num_ports"):
+    for name, source in NEVER_TYPED.items():
         if name in config[key]:
-            raise InputError(f"{key}.{name}={config[key][name]} is not a key: set {INJECTED[name]}")
+            raise InputError(f"{key}.{name}={config[key][name]} is not a key: set {source}")
     offered = {name: lookup(config, source) for name, source in INJECTED.items() if key in ROLES}
     offered["system"] = build_system(config)
-    if key in ROLES and not beamformed(config):
+    if key == "channel":
+        offered |= {"system": build_grid(config), "link_system": offered["system"]}
+    ports = key in ROLES and beamformed(config)
+    if key in ROLES and not ports:
         offered["num_ports"] = None
+    if key == "codebook":
+        # Only some reconstructors take a report that is finer than the system's subbands.
+        after = target("reconstructor", config["reconstructor"])
+        takes = after is Reconstructor or getattr(after, "on_blocks", False)
+        offered["on_blocks"] = takes and build_conditions(config).resource_blocks
     asked: set[str] = set()
-    node = _filled(key, config[key], offered, asked)
+    node = _filled(key, in_force(config, ports)[key], offered, asked)
     return Recipe(
         node, {name for name in asked & INJECTED.keys() if name != "num_ports" or offered[name]}
     )
@@ -169,9 +197,9 @@ def build_source(config: Config) -> Source:
 
 def build_air(config: Config, source: Source) -> Air:
     snr = construct("snr", Snr, config["snr"])
-    conditions = construct("conditions", Conditions, config["conditions"])
-    return Air(source.system, snr, conditions, source.has_path_loss)
+    return Air(build_system(config), snr, build_conditions(config), source.has_path_loss)
 
 
 def method_name(config: Config) -> str:
-    return "+".join(config["choices"][role] for role in ROLES)
+    name = "+".join(config["choices"][role] for role in ROLES)
+    return name if config.get("shared_run") is None else f"{name} or shared"

@@ -2,26 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from csilab.channels.base import Split
-from csilab.channels.urban import UrbanMacro
 from csilab.codebooks.type2 import payload_bits
 from csilab.data.batches import Batches
 from csilab.data.splits import Splits
-from csilab.evaluation.comparison import Method, Row, best, rows, scores
+from csilab.evaluation.choice import Chooser, Method
+from csilab.evaluation.comparison import Row, rows, scores
 from csilab.experiment.baselines import Baseline
 from csilab.experiment.build import method_name
 from csilab.experiment.config import Config
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import Samples
-from csilab.phy.air import Air, Batch
-from csilab.phy.system import System
 from csilab.training.fitting import fit_part
 
-CHOICE_SAMPLES = 250
+
+class Comparison(NamedTuple):
+    """The table's rows, each method's samples, and the notes on what the table lacks."""
+
+    rows: list[Row]
+    samples: dict[str, Samples]
+    notes: list[str]
 
 
 def fit_baseline(baseline: Baseline, data: Splits, seed: int) -> tuple[FeedbackLink, list[str]]:
@@ -40,23 +44,17 @@ def compare(
     left_out: Mapping[str, str],
     test: Batches,
     validation: Splits | None,
-) -> tuple[list[Row], dict[str, Samples], list[str]]:
-    """The table's rows, each method's samples, and the notes on what the table lacks."""
-
-    def chosen(candidates: list[Method]) -> Method:
-        for candidate in candidates:
-            candidate.link.to(test.device)
-        if len(candidates) == 1:
-            return candidates[0]
-        return best(candidates, _choice_samples(validation, test))
-
+) -> Comparison:
+    """Score the link, and each baseline at its best, on `test`."""
+    chooser = Chooser(validation, test, link.codebook.rank)
+    chosen, perfect = chooser.best, chooser.for_perfect()
     name = None if config["name"] is None else str(config["name"])
-    own, left_out = Method(method_name(config), link, name=name), dict(left_out)
+    own, left_out = chosen([Method(method_name(config), link, name=name)]), dict(left_out)
     offered = {key: [c.method for c in each.candidates] for key, each in baselines.items()}
     found = {
         k: chosen(offered[k]) for k, each in baselines.items() if not each.entry.within_payload
     }
-    samples = scores([own, *found.values()], test, perfect=True)
+    samples = scores([own, *found.values()], test, perfect)
 
     # The rest are matched to what the link has now sent. Exact coefficients count as Type II's.
     sent, matched = samples[own.method].get("bits"), {}
@@ -69,20 +67,13 @@ def compare(
             left_out[key] = f"its smallest report has {least} bits, and the link sent {payload}"
         else:
             left_out[key] = "its codebook states no max_bits to match"
-    samples |= scores(list(matched.values()), test, perfect=False)
-    found |= matched
-    table = rows([own, *(found[key] for key in baselines if key in found)], samples, test)
-    return table, samples, _notes(left_out, link, samples[own.method])
-
-
-def _choice_samples(validation: Splits | None, test: Batches) -> list[Batch]:
-    """Validation samples or, where every sample is scored, simulated urban macro channels."""
-    if validation:
-        return list(validation.batches(Split.VALIDATION, CHOICE_SAMPLES))
-    usual = {key: getattr(System, key) for key in ("site_distance_m", "downlink_hz", "uplink_hz")}
-    system = replace(test.air.system, **usual)
-    pair = UrbanMacro(system).sample(CHOICE_SAMPLES, 0, Split.VALIDATION, test.device)
-    return [Air(system).sound(pair)]
+    for key, each in zip(matched, scores(list(matched.values()), test).values(), strict=True):
+        # The best setting may turn out to be one that the table has already.
+        twin = samples.get(matched[key].method.removesuffix(f" ({key})"))
+        if twin is None or matched[key].name or not np.array_equal(twin["sgcs"], each["sgcs"]):
+            found[key], samples[matched[key].method] = matched[key], each
+    table = rows([own, *(found[key] for key in baselines if key in found)], samples, test, perfect)
+    return Comparison(table, samples, _notes(left_out, link, samples[own.method]))
 
 
 def _notes(left_out: Mapping[str, str], link: FeedbackLink, samples: Samples) -> list[str]:

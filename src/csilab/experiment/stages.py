@@ -16,7 +16,7 @@ from csilab.storage import digest
 from csilab.training.objectives import OWN, Objective, SumRate
 from csilab.training.schedule import Hardware, Stage
 
-AFTER_TRAINING = ("baselines", "name", "command", "data.test_samples")
+AFTER_TRAINING = ("baselines", "name", "command", "hard_column", "data.test_samples")
 """The keys that no stage's weights can depend on."""
 
 

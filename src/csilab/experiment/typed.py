@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from csilab.errors import InputError, refuse_unknown
+from csilab.experiment.conditions import yielding
 from csilab.experiment.config import (
     LOCAL_KEYS,
     PACKAGED,
@@ -57,7 +58,7 @@ def resolved(cfg: DictConfig) -> Config:
     for override in _overrides():
         _check(override, config, [*choices, *_defaults()])
     taken = {k: v for k, v in choices.items() if k in config and k not in LOCAL_KEYS}
-    return config | {"choices": taken}
+    return yielding(config | {"choices": taken}, typed_keys(), composed=True)
 
 
 def typed_keys() -> list[str]:

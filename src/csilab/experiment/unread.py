@@ -7,11 +7,17 @@ from csilab.channels.base import Source
 from csilab.errors import InputError
 from csilab.experiment.build import INJECTED
 from csilab.experiment.config import under
-from csilab.phy.air import BUDGET, Air
+from csilab.phy.air import Air
+from csilab.phy.conditions import BUDGET
 
 Unread = dict[str, str]
 
-UPLINK_KEYS = ("snr.db", "snr.noise_error_db", "snr.low_db", "snr.high_db")
+SOUNDING_KEYS = ("conditions.sounding_budget", "conditions.sounding_gain_db")
+UPLINK_KEYS = (
+    *("snr.db", "snr.noise_error_db", "snr.low_db", "snr.high_db", *SOUNDING_KEYS),
+    *("conditions.calibration_gain_db", "conditions.calibration_phase_deg"),
+    "conditions.uplink_timing_offset_ns",
+)
 TRAINER_KEYS = ("trainer.devices", "trainer.mixed_precision", "trainer.cuda_graphs")
 
 
@@ -40,7 +46,15 @@ def by_source(source: Source) -> Unread:
     names = ["tilt_deg", "site_distance_m", *([] if source.has_uplink else ["uplink_hz"])]
     why = "these channels do not depend on it"
     own = {f"channel.{key}": reason for key, reason in source.unread.items()}
+    if not (source.has_uplink and hasattr(source, "reciprocity")):
+        own["conditions.reciprocity"] = why
     return own | {f"system.{name}": why for name in names if name in source.ignores}
+
+
+def by_simulation(conditions: Iterable[str]) -> Unread:
+    """The conditions that leave the clean channels as they are."""
+    others = {*conditions} - {"resource_blocks", "reciprocity"}
+    return {f"conditions.{name}": "it acts on a link, and not on the channels" for name in others}
 
 
 def by_air(air: Air, has_uplink: bool, trains: bool) -> Unread:
@@ -48,6 +62,7 @@ def by_air(air: Air, has_uplink: bool, trains: bool) -> Unread:
     snr, system, conditions = air.snr, air.system, air.conditions
     uplink_range = ("snr.low_db", "snr.high_db")
     overhead = ("conditions.pilot_overhead", "conditions.pilot_period_slots")
+    clocks = ("conditions.timing_offset_ns", "conditions.uplink_timing_offset_ns")
     rules = (
         (
             not has_uplink,
@@ -67,20 +82,40 @@ def by_air(air: Air, has_uplink: bool, trains: bool) -> Unread:
         (
             not air.has_rates,
             "there is no rate: set snr.downlink_db",
-            (*overhead, "conditions.regularization"),
+            (*overhead, "conditions.regularization", "conditions.csi_rs_noise"),
         ),
         (not conditions.pilot_overhead, "conditions.pilot_overhead is false", overhead[1:]),
         (system.users == 1, "one user needs no zero-forcing", ("conditions.regularization",)),
-        (system.subbands == 1, "one subband shows no delay", ("conditions.timing_offset_ns",)),
+        (air.grid.subbands == 1, "one subband shows no delay", clocks),
+        (
+            not (conditions.timing_offset_ns or conditions.uplink_timing_offset_ns),
+            "both clocks are exact",
+            ("conditions.timing",),
+        ),
+        (
+            not conditions.resource_blocks,
+            "conditions.resource_blocks is false",
+            ("conditions.precoder_blocks",),
+        ),
+        (
+            conditions.sounding_budget and air.uses_path_loss,
+            "conditions.sounding_budget replaces it",
+            ("snr.db",),
+        ),
+        (
+            conditions.csi_rs_noise and air.has_rates,
+            "conditions.csi_rs_noise replaces it",
+            ("snr.csi_rs_db",),
+        ),
         (
             not air.uses_path_loss,
             "no link budget applies",
-            ("system.power_dbm", "system.noise_figure_db"),
+            ("system.power_dbm", "system.noise_figure_db", *SOUNDING_KEYS),
         ),
         (
             snr.db != BUDGET or not has_uplink,
-            "only snr.db=budget reads it",
-            ("system.ue_power_dbm",),
+            "only snr.db=budget and conditions.sounding_budget read it",
+            ("system.ue_power_dbm", "conditions.sounding_gain_db"),
         ),
     )
     return {key: why for holds, why, keys in rules[::-1] if holds for key in keys}

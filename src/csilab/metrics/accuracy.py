@@ -14,10 +14,12 @@ def port_power(
 ) -> Float[Tensor, " sample"] | None:
     """Share of the downlink's power on the selected ports: P_N, eq. (9) of Ma et al.
 
-    `measured` is `ports.measure(downlink)`, for a caller that already has it.
+    `measured` is the port channel on subbands, for a caller that has it or has resource blocks.
     """
-    captured = ports.captured(ports.measure(downlink) if measured is None else measured)
-    return None if captured is None else divide(captured, energy(downlink.flatten(1), 1)[:, 0])
+    measured = ports.measure(downlink) if measured is None else measured
+    total = energy(downlink.flatten(1), 1)[:, 0] * (measured.shape[-1] / downlink.shape[-1])
+    captured = ports.captured(measured)
+    return None if captured is None else divide(captured, total)
 
 
 def sgcs(layers: Estimate, estimate: Estimate) -> Float[Tensor, "sample layer"]:

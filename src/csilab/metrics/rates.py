@@ -9,7 +9,7 @@ from torch import Tensor
 from csilab.phy.drops import Drops, streams
 from csilab.phy.linalg import energy, inverse_root, power
 from csilab.phy.precoding import zero_forcing
-from csilab.phy.records import Channel, Estimate
+from csilab.phy.records import Channel, ErrorCovariance, Estimate
 
 
 def single_user_rate(
@@ -31,16 +31,21 @@ def user_rates(
     snr: Float[Tensor, " sample"],
     drops: Drops,
     regularization: float = 0.0,
+    error: ErrorCovariance | None = None,
 ) -> Float[Tensor, "drop user"]:
     """Each user's rate, with every layer of its drop served by zero-forcing at equal power.
 
     A UE receives through its strongest combiners, one for each layer, which `layers` holds. It
     decodes its own layers jointly: log2 det(I + Q⁻¹SSᴴ), where S is the channel of its own layers
     and Q the covariance of the noise and of the other users' layers. With one layer, that is
-    log2(1 + SINR).
+    log2(1 + SINR). `estimate` may have fewer entries on its last axis than `layers`: each one
+    then gives the precoder of that many neighbors.
     """
     users, rank = drops.shape[1], estimate.shape[1]
-    received = zero_forcing(streams(estimate, drops), regularization, streams(layers, drops))
+    channels = streams(layers, drops).view(len(drops), estimate.shape[3], -1, estimate.shape[2])
+    errors = None if error is None else error[drops].flatten(1, 2)[:, None]
+    received = zero_forcing(streams(estimate, drops), regularization, channels, errors)
+    received = received.reshape(len(drops), -1, users * rank, users * rank)
     share = snr[drops][:, None] / (users * rank)
     # Subtracting the signal from the total would cancel to zero at high SNR.
     others = 1 - torch.eye(users, device=snr.device)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +12,32 @@ from torch import Tensor
 from csilab.metrics.accuracy import nmse, normalized_gain, port_power, sgcs
 from csilab.metrics.rates import single_user_rate, user_rates
 from csilab.phy.air import Batch
+from csilab.phy.blocks import held, pooled
 from csilab.phy.linalg import subband_layers, unit_power, wideband_layer
 from csilab.phy.ports import Ports
-from csilab.phy.records import Estimate
+from csilab.phy.records import ErrorCovariance, Estimate
 from csilab.phy.selection import Outcome
 
 Samples = dict[str, NDArray[np.float32]]
 """One method's metrics for each sample, with `sum_rate` for each drop."""
 
 METRICS = ("bits", "port_power", "sgcs", "nmse_db", "sum_rate", "normalized_gain", "rate")
+
+Shares = tuple[Tensor | float, Tensor | float]
+"""The share of resource elements that carries data: for each user's `rate`, and for each drop."""
+
+UNTUNED_ALPHA = 0.01
+"""Stands in for `conditions.regularization=auto` in training, before a link has its own α."""
+
+
+class Tuning(NamedTuple):
+    """A link's own precoder: its α, in place of the conditions', and a factor on its errors."""
+
+    alpha: float | None = None
+    error_scale: float | None = None
+
+
+UNTUNED = Tuning()
 
 
 class Scorer:
@@ -31,18 +49,34 @@ class Scorer:
         self.downlink = unit_power(batch.downlink)
         self.layers = subband_layers(self.downlink, rank)
 
-    def __call__(self, outcome: Outcome) -> dict[str, Tensor]:
+    def __call__(self, outcome: Outcome, tuning: Tuning = UNTUNED) -> dict[str, Tensor]:
         """The metrics that apply, for each sample; `sum_rate` is for each drop."""
-        ports, bits = outcome.selection.ports, outcome.report.bits
-        scores = self.of_estimate(outcome.estimate, ports, outcome.coherent)
-        if (share := port_power(self.downlink, ports, outcome.port_channel)) is not None:
+        ports, bits, own = outcome.selection.ports, outcome.report.bits, outcome.own_ports
+        scores = self._accuracy(outcome.estimate, outcome.coherent)
+        scores |= self._rates(outcome.estimate, outcome.error, tuning, self.data_shares(ports, own))
+        if own is not None:
+            scores["own_ports"] = own.float()
+        elif (share := port_power(self.downlink, ports, outcome.port_channel)) is not None:
             scores["port_power"] = share
         return scores if bits is None else scores | {"bits": bits.float()}
 
     def of_estimate(
-        self, estimate: Estimate, ports: Ports, coherent: bool = False
+        self, estimate: Estimate, ports: Ports, coherent: bool = False, tuning: Tuning = UNTUNED
     ) -> dict[str, Tensor]:
         """Accuracy and rates. Only a `coherent` estimate has an NMSE."""
+        rates = self._rates(estimate, None, tuning, self.data_shares(ports))
+        return self._accuracy(estimate, coherent) | rates
+
+    def data_shares(self, ports: Ports, own: Tensor | None = None) -> Shares:
+        """What the pilots leave. `own` marks the users that get `ports` beside shared antennas."""
+        if own is None:
+            return self.air.data_share(ports), self.air.data_share(ports)
+        system, counts = self.air.system, ports.count * own
+        sent = (system.users * counts, counts[self.drops].sum(1, keepdim=True))
+        alone, drops = ((1 - self.air.port_cost * (system.antennas + n)).clamp(0) for n in sent)
+        return alone, drops
+
+    def _accuracy(self, estimate: Estimate, coherent: bool) -> dict[str, Tensor]:
         rank, strongest = estimate.shape[1], self.layers[:, :1]
         by_layer = sgcs(self.layers[:, :rank], estimate)
         scores = {"sgcs": by_layer.mean(1)}
@@ -54,14 +88,45 @@ class Scorer:
             scores["normalized_gain"] = normalized_gain(self.downlink, strongest, estimate[:, :1])
         if coherent and rank == 1:
             scores["nmse"] = nmse(wideband_layer(self.downlink), estimate)
-        if self.snr is not None:
-            system, net = self.air.system, self.air.data_share(ports)
-            scores["rate"] = net * single_user_rate(self.downlink, estimate, self.snr)
-            if len(self.drops) and system.users * rank <= system.antennas:
-                alpha, layers = self.air.conditions.regularization, self.layers[:, :rank]
-                rates = net * user_rates(layers, estimate, self.snr, self.drops, alpha)
-                scores |= {"user_rate": rates.flatten(), "sum_rate": rates.sum(1)}
         return scores
+
+    def _rates(
+        self, estimate: Estimate, error: ErrorCovariance | None, tuning: Tuning, net: Shares
+    ) -> dict[str, Tensor]:
+        if self.snr is None:
+            return {}
+        scores = {"rate": net[0] * single_user_rate(self.downlink, estimate, self.snr)}
+        if self.has_sum_rate:
+            rates = net[1] * self.user_rates(estimate, error, tuning)
+            scores |= {"user_rate": rates.flatten(), "sum_rate": rates.sum(1)}
+        return scores
+
+    @property
+    def has_sum_rate(self) -> bool:
+        """It takes an SNR, a whole drop, and an antenna for each layer of the drop."""
+        system, rank = self.air.system, self.layers.shape[1]
+        served = len(self.drops) > 0 and system.users * rank <= system.antennas
+        return self.snr is not None and served
+
+    def user_rates(
+        self, estimate: Estimate, error: ErrorCovariance | None = None, tuning: Tuning = UNTUNED
+    ) -> Tensor:
+        """`[drop, user]`, before the pilots' overhead."""
+        assert self.snr is not None
+        alpha, scale = tuning
+        error = error if error is None or scale is None else scale * error
+        if alpha is None:
+            given = self.air.conditions.regularization
+            alpha = UNTUNED_ALPHA if isinstance(given, str) else given
+        precoders = estimate[..., :: estimate.shape[-1] // self.air.precoders]
+        layers = self.layers[:, : estimate.shape[1]]
+        return user_rates(layers, precoders, self.snr, self.drops, alpha, error)
+
+    def perfect(self) -> Estimate:
+        """The true eigenvectors of each part of the band that has one precoder."""
+        if (points := self.downlink.shape[-1]) == self.air.precoders:
+            return self.layers
+        return held(pooled(self.downlink, self.air.precoders, self.layers.shape[1]), points)
 
 
 def interval(values: NDArray[np.floating]) -> float | None:

@@ -31,6 +31,8 @@ class Stream(IntEnum):
     PILOTS = 3
     TARGET = 4
     TIMING = 5
+    UPLINK_TIMING = 6
+    CALIBRATION = 7
 
 
 class Noise(Protocol):

@@ -7,6 +7,7 @@ from jaxtyping import Complex, Float, Int
 from torch import Tensor
 
 from csilab.kernels.rows import lookup, own_rows
+from csilab.phy.blocks import interpolated
 from csilab.phy.dft import DftBasis, Rotation
 from csilab.phy.linalg import power
 from csilab.phy.records import Channel, Estimate, Groups
@@ -32,6 +33,13 @@ class Ports(ABC):
     @abstractmethod
     def measure(self, channel: Channel) -> PortChannel:
         """What the UE receives from each port on each subband."""
+
+    def measure_blocks(self, channel: Channel, subbands: int) -> PortChannel:
+        """The same on each resource block, where each port's weights take their smooth form."""
+        samples, _, antennas, blocks = channel.shape
+        probes = torch.eye(antennas).to(channel)[..., None].expand(samples, -1, -1, subbands)
+        weights = interpolated(self.measure(probes).conj(), blocks)
+        return torch.einsum("suak,sapk->supk", channel, weights.conj())
 
     @abstractmethod
     def expand(self, coefficients: Coefficients) -> Estimate:
@@ -62,6 +70,9 @@ class Antennas(Ports):
     def measure(self, channel: Channel) -> PortChannel:
         return channel
 
+    def measure_blocks(self, channel: Channel, subbands: int) -> PortChannel:
+        return channel
+
     def expand(self, coefficients: Coefficients) -> Estimate:
         return coefficients
 
@@ -90,8 +101,11 @@ class DftPorts(Ports):
 
     def measure(self, channel: Channel) -> PortChannel:
         beams = self.basis.to_beams(channel, self.rotation).transpose(1, 2)
-        phases = lookup(self.basis.delays.conj_physical(), self._delays)
-        return own_rows(beams, self._beams).transpose(1, 2) * phases
+        ramps = interpolated(self.basis.delays, channel.shape[-1]).conj_physical()
+        return own_rows(beams, self._beams).transpose(1, 2) * lookup(ramps, self._delays)
+
+    def measure_blocks(self, channel: Channel, subbands: int) -> PortChannel:
+        return self.measure(channel)
 
     def expand(self, coefficients: Coefficients) -> Estimate:
         system = self.basis.system
@@ -128,6 +142,9 @@ class BeamformedPorts(Ports):
         loaded = self.along(channel) * self.gains[:, None, :, None]
         return (loaded.mT @ self.mixing.mH).mT
 
+    def measure_blocks(self, channel: Channel, subbands: int) -> PortChannel:
+        return self.measure(channel)
+
     def expand(self, coefficients: Coefficients) -> Estimate:
         weights = self._weights(coefficients)
         channels = self.combine(weights.flatten(1, 2)).unflatten(1, weights.shape[1:3])
@@ -145,8 +162,9 @@ class BeamformedPorts(Ports):
         return (coefficients.mT @ self.mixing) * inverse[:, None, None]
 
     def along(self, channel: Channel) -> PortChannel:
-        """Σ_a h[a, m]·conj(d[i, a, m])."""
-        return (channel[:, :, None] * self.directions[:, None].conj()).sum(3)
+        """Σ_a h[a, m]·conj(d[i, a, m]), on the channel's own subbands or blocks."""
+        directions = interpolated(self.directions, channel.shape[-1])
+        return (channel[:, :, None] * directions[:, None].conj()).sum(3)
 
     def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:
         """Σ_i w[i]·d[i]."""

@@ -11,6 +11,12 @@ Channel = Complex[Tensor, "sample ue_antenna antenna subband"]
 Estimate = Complex[Tensor, "sample layer antenna subband"]
 """The base station's view of each layer, at any scale. For a precoder `w` it is `conj(w)`."""
 
+ErrorCovariance = Complex[Tensor, "sample layer antenna antenna"]
+"""The mean of eᴴe over the band, so that a precoder w leaks wᴴ·E·w.
+
+The row e is the part of a true layer, at unit norm, that is orthogonal to its estimate.
+"""
+
 Groups = Int[Tensor, "sample port"]
 """Each port's polarization or half, 0 or 1: all that the UE knows of the basis."""
 
@@ -66,15 +72,28 @@ class Report(NamedTuple):
     bits: Int[Tensor, " sample"] | None
 
 
+class Layout(NamedTuple):
+    """What shows a report's own beams and taps again in its precoder.
+
+    `rotation` shifts its beams along each axis of the array, in quarters of a beam. `norms` are
+    those by which the standard divides each subband.
+    """
+
+    rotation: Int[Tensor, "sample 2"]
+    norms: Float[Tensor, "sample layer 1 subband"]
+
+
 class Feedback(NamedTuple):
     """A decoded report, in the channel's convention: for a precoder `w`, `conj(w)`.
 
     The last axis of `coefficients` has length 1 where one value serves the band.
-    `error_variance` is each coefficient's expected squared error, in the same scale.
+    `error_variance` is each coefficient's expected squared error, in the same scale. A report
+    of a few DFT beams and taps also has a `layout`.
     """
 
     coefficients: Complex[Tensor, "sample layer port #subband"]
     error_variance: Float[Tensor, "sample layer port"] | None = None
+    layout: Layout | None = None
 
 
 Record = dict[str, float]

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxtyping import Complex, Float
+from jaxtyping import Bool, Complex, Float
 from torch import Tensor
 
 from csilab.phy.ports import PortChannel, Ports
-from csilab.phy.records import Estimate, Report
+from csilab.phy.records import ErrorCovariance, Estimate, Report
 
 
 class Prior(NamedTuple):
@@ -35,7 +35,10 @@ class Selection(NamedTuple):
 class Outcome(NamedTuple):
     """One pass through a link.
 
-    `coherent` is the codebook's attribute. `port_channel` is free of noise, and only for metrics.
+    `estimate` is what is in use on each subband or block of the downlink, and `error` is its
+    expected error, if the reconstructor gives one. `coherent` is the codebook's attribute.
+    `port_channel` is free of noise, on subbands, and only for metrics. Where only some users get
+    the selection's ports and the rest share plain antennas, `own_ports` says which.
     """
 
     selection: Selection
@@ -43,3 +46,5 @@ class Outcome(NamedTuple):
     estimate: Estimate
     coherent: bool
     port_channel: PortChannel
+    error: ErrorCovariance | None = None
+    own_ports: Bool[Tensor, " sample"] | None = None

@@ -1,7 +1,7 @@
 """The array, the band and the link budget."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import torch
 from jaxtyping import Float
@@ -101,6 +101,15 @@ class System:
     def subband_hz(self) -> float:
         subcarriers = self.resource_blocks_per_subband * SUBCARRIERS_PER_RESOURCE_BLOCK
         return subcarriers * self.subcarrier_spacing_hz
+
+    @property
+    def blocks(self) -> int:
+        """Resource blocks in the band."""
+        return self.subbands * self.resource_blocks_per_subband
+
+    def regridded(self, blocks: int) -> "System":
+        """The same band, cut into subbands of that many resource blocks."""
+        return replace(self, subbands=self.blocks // blocks, resource_blocks_per_subband=blocks)
 
     def port_sets(self, shared: bool) -> int:
         """The sets of CSI-RS ports in the cell: one for all users, or one for each."""

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 from torch import Tensor
 
 from csilab.part import Part
-from csilab.phy.records import Channel, Estimate, Feedback, FitLog, Uplink
+from csilab.phy.records import Channel, ErrorCovariance, Estimate, Feedback, FitLog, Uplink
 from csilab.phy.selection import Selection
 
 
@@ -45,5 +45,28 @@ class Reconstructor(Part):
 
     needs_prior: bool = False
 
+    all_layers: bool = False
+    """Whether, if it learns, it serves reports of more than one layer."""
+
+    gives_error: bool = False
+    """Whether `with_error` gives a covariance."""
+
+    reads_uplink: bool = False
+    """Whether its estimate depends on the uplink, so that tables state the uplink's SNR."""
+
+    on_blocks: bool = False
+    """Whether it takes any number of subbands in a report, and resource blocks in a channel.
+
+    Its estimate may then have any length that divides the blocks. Otherwise all that it gets, and
+    its estimate, are on the system's subbands.
+    """
+
+    any_search: bool = False
+    """Whether each training step draws one of the codebook's `searches`."""
+
     def forward(self, evidence: Evidence) -> Estimate:
         return evidence.selection.ports.expand(evidence.feedback.coefficients)
+
+    def with_error(self, evidence: Evidence) -> tuple[Estimate, ErrorCovariance | None]:
+        """The estimate and, if it has one for the precoder, the covariance of its error."""
+        return self(evidence), None

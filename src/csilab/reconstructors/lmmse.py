@@ -3,8 +3,11 @@
 import torch
 
 from csilab.errors import InputError
+from csilab.phy.blocks import held, interpolated
 from csilab.phy.linalg import divide, power
+from csilab.phy.ports import Antennas
 from csilab.phy.records import Estimate
+from csilab.phy.system import System
 from csilab.reconstructors.base import Evidence, Reconstructor
 
 LOADING = 1e-4
@@ -21,7 +24,7 @@ class Lmmse(Reconstructor):
     needs_prior = True
 
     def forward(self, evidence: Evidence) -> Estimate:
-        prior, (coefficients, variance) = evidence.selection.prior, evidence.feedback
+        prior, (coefficients, variance, _) = evidence.selection.prior, evidence.feedback
         if prior is None:
             raise InputError("reconstructor=lmmse needs a selector that has a covariance")
         reported = coefficients.mean(-1)
@@ -34,3 +37,19 @@ class Lmmse(Reconstructor):
             noise = noise + relative * (expected + noise)
         covariance = prior.gram[:, None] + torch.diag_embed(noise.expand(reported.shape))
         return prior.lift(torch.linalg.solve_ex(covariance, reported[..., None]).result[..., 0])
+
+
+def linear_estimate(evidence: Evidence) -> Estimate:
+    """The best estimate with no network: LMMSE where there is a prior, and else the report."""
+    return (Reconstructor() if evidence.selection.prior is None else Lmmse())(evidence)
+
+
+def pairs(system: System) -> int:
+    """The pairs of resource blocks in the band, or its subbands if those hold no whole pairs."""
+    return system.subbands if system.resource_blocks_per_subband % 2 else system.blocks // 2
+
+
+def smooth(estimate: Estimate, evidence: Evidence, system: System) -> Estimate:
+    """An estimate on `pairs`. It is held behind plain antennas, and otherwise interpolated."""
+    plain = isinstance(evidence.selection.ports, Antennas)
+    return (held if plain else interpolated)(estimate, pairs(system))

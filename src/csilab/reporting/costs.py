@@ -49,13 +49,14 @@ def _counted(link: FeedbackLink, samples: int) -> dict[str, FlopCounter]:
     batch = Air(link.system).sound(Pair(*torch.cat([channels] * (samples // SAMPLES), 1)))
     with counting() as selector:
         selection = link.select(batch)
-    measurement = batch.air.measure(batch, selection.ports)
+    measurement = link.measure(batch, selection)
     with counting() as encoder:
         report = link.codebook.encode(measurement)
     with counting() as decoder:
         feedback = link.codebook.decode(report, measurement.groups)
     with counting() as reconstructor:
-        link.reconstructor(Evidence(feedback, selection, batch.uplink, link.codebook.coherent))
+        evidence = Evidence(feedback, selection, batch.uplink, link.codebook.coherent)
+        link.reconstructor.with_error(evidence)
     return dict(zip(STEPS, (selector, encoder, decoder, reconstructor), strict=True))
 
 

@@ -13,6 +13,7 @@ from csilab.runs.jobs import Row
 METRICS = {
     "rank": ("Rank", ".0f"),
     "bits": ("Bits", ".0f"),
+    "own_ports": ("Own ports", ".0%"),
     "port_power": ("Port power", ".3f"),
     "sgcs": ("SGCS", ".3f"),
     **{f"sgcs_layer{i}": (f"Layer {i}", ".3f") for i in range(1, 9)},
@@ -21,6 +22,10 @@ METRICS = {
     "rate": ("Rate", ".2f"),
     "sum_rate": ("Sum rate", ".2f"),
     "link_ratio": ("Link ÷ row", ".3f"),
+    "alpha": ("α", ".2g"),
+    "hard_sgcs": ("Hard SGCS", ".3f"),
+    "hard_sum_rate": ("Hard sum rate", ".2f"),
+    "hard_link_ratio": ("Hard link ÷ row", ".3f"),
 }
 PERCENTILES = (5, 50, 95)
 LISTED_VALUES = 3
@@ -39,10 +44,11 @@ def key_columns(settings: list[Setting]) -> list[Column]:
 
 
 def metric_columns(rows: list[Row]) -> list[Column]:
-    """The metrics, less the rank where it is always 1 and the gain where it repeats the SGCS."""
+    """The metrics, less those that would tell nothing more."""
     needless = {
         "rank": all(row.get("rank", 1) == 1 for row in rows),
         "normalized_gain": all(row["normalized_gain"] == row["sgcs"] for row in rows),
+        "hard_sgcs": any(row.get("hard_sum_rate") is not None for row in rows),
     }
     return [Column(key, *METRICS[key]) for key in METRICS if not needless.get(key)]
 
@@ -73,7 +79,7 @@ def comparisons(settings: list[Setting]) -> Table:
 
 def results(settings: list[Setting]) -> Table:
     """Each setting's link, and then the baselines, each result of which stands once."""
-    metrics = [c for c in metric_columns(_all_rows(settings)) if c.key != "link_ratio"]
+    metrics = [c for c in metric_columns(_all_rows(settings)) if "link_ratio" not in c.key]
     rows = [[*s.values.values(), *_cells(s.rows(), metrics)] for s in settings]
     for method in dict.fromkeys(method for s in settings for method in s.methods[1:]):
         sharing = defaultdict(list)

@@ -14,7 +14,7 @@ from csilab.reporting.rows import name_of, upgraded
 from csilab.reporting.tables import metric_columns
 from csilab.runs.jobs import Row
 
-WITH_INTERVAL = ("sum_rate", "link_ratio")
+WITH_INTERVAL = ("sum_rate", "link_ratio", "hard_sum_rate", "hard_link_ratio")
 
 
 def print_table(table: rich.table.Table) -> None:
@@ -54,13 +54,13 @@ def show_result(metrics: dict[str, Any], folder: Path) -> None:
     snr = "" if link["snr_db"] is None else f" at an uplink SNR of {link['snr_db']:g} dB"
     say(f"{metrics['samples']:,} test samples{snr}. ± is a 95 % interval.")
     if link["sum_rate"] is not None:
-        say("Rates are in bit/s/Hz. The last column is the paired ratio of sum rates.")
+        say("Rates are in bit/s/Hz. Link ÷ row is the paired ratio of sum rates.")
     elif link["link_ratio"] is not None:
-        say("The last column is the paired ratio of SGCS.")
+        say("Link ÷ row is the paired ratio of SGCS.")
     if link["rate"] is None:
         say("These channels have no absolute scale: set snr.downlink_db to get rates.")
     notes = [f"{name_of(row)}: {row['note']}" for row in rows if row["note"]]
-    for note in (*metrics["notes"], *notes):
+    for note in filter(None, (metrics.get("conditions"), *metrics["notes"], *notes)):
         say(note)
     say(f"Picture: {folder / 'ports.png'}")
     say(f"Folder: {folder}")

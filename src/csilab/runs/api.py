@@ -14,7 +14,8 @@ from csilab.data.batches import Batches
 from csilab.data.memory import InMemory
 from csilab.data.splits import Splits
 from csilab.errors import InputError, check_seed
-from csilab.evaluation.instant import score
+from csilab.evaluation.choice import Chooser, Method
+from csilab.evaluation.comparison import scores
 from csilab.experiment.config import flattened, option, updated
 from csilab.experiment.stages import plan_stages
 from csilab.experiment.unread import refuse_unread
@@ -65,7 +66,8 @@ def evaluate(
                 'score others, such as csilab.dataloader("test", "run=DIR"), or set allow_seen=True'
             )
         batches = Batches(samples, air, seed, Split.FILE, samples.device)
-        return score({"link": link}, batches.mixed())["link"]
+        method = Chooser(None, batches, link.codebook.rank).best([Method("link", link)])
+        return scores([method], batches.mixed())["link"]
 
 
 def fit(

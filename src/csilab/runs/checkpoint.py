@@ -12,6 +12,7 @@ from csilab.errors import InputError
 from csilab.experiment.build import build_link
 from csilab.experiment.config import LOCAL_KEYS, Config
 from csilab.link import ROLES, FeedbackLink
+from csilab.runs.builtin import PREFIX, model_path
 from csilab.runs.jobs import CHECKPOINT
 from csilab.runs.migrations import FORMAT_VERSION, migrated
 from csilab.runs.trust import require_trusted
@@ -65,7 +66,9 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
 
 
 def locate(run: Path | str, key: str = "run") -> Path:
-    """The checkpoint of a run's folder, or the file itself."""
+    """The checkpoint of a run's folder or of a shipped model, or the file itself."""
+    if str(run).startswith(PREFIX):
+        return model_path(str(run), key)
     path = Path(str(run)).expanduser()
     path = path if path.is_file() else path / CHECKPOINT
     if not path.is_file():
@@ -100,7 +103,7 @@ def load(run: Path | str, allow: Collection[str] = ()) -> FeedbackLink:
     """The trained link of a run, on the CPU.
 
     Args:
-        run: The run's folder, or its link.ckpt.
+        run: The run's folder, its link.ckpt, or a shipped model such as "builtin:decoder".
         allow: The `_target_` of each part of your own that the run uses.
 
     Example:

@@ -30,8 +30,8 @@ def _inputs(data: ChannelData) -> tuple[Batches, NDArray[np.int64], int]:
     return test, np.arange(len(test.samples)), len(test.samples)
 
 
-def _shape(link: FeedbackLink) -> tuple[int, int, int]:
-    return link.codebook.rank, link.system.antennas, link.system.subbands
+def _shape(link: FeedbackLink, data: ChannelData) -> tuple[int, int, int]:
+    return link.codebook.rank, link.system.antennas, data.air.grid.subbands
 
 
 def estimates_path(config: Config, link: FeedbackLink, data: ChannelData) -> Path | None:
@@ -46,7 +46,9 @@ def estimates_path(config: Config, link: FeedbackLink, data: ChannelData) -> Pat
     if path.exists() and not _holds_estimates(path):
         raise InputError(f"estimates={path} exists and holds something else: choose another name")
     # Twice, since they are put in order in a temporary file.
-    require_disk(path, 2 * 8 * _inputs(data)[2] * math.prod(_shape(link)), f"estimates={path}")
+    require_disk(
+        path, 2 * 8 * _inputs(data)[2] * math.prod(_shape(link, data)), f"estimates={path}"
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
@@ -59,13 +61,13 @@ def _holds_estimates(path: Path) -> bool:
 
 
 def write_estimates(path: Path, link: FeedbackLink, data: ChannelData) -> None:
-    """Write `estimate` as `[sample, layer, antenna, subband]`, and `bits` if reports have a size.
+    """Write `estimate` as `[sample, layer, antenna, subband or block]`, and any sizes as `bits`.
 
     Samples stand as in the input, whatever order they are read in. Dropped ones get zeros.
     """
     batches, places, count = _inputs(data)
     batches = batches.sized_for(link)
-    shape, bits = _shape(link), np.zeros(count, np.int64)
+    shape, bits = _shape(link, data), np.zeros(count, np.int64)
     size, step = 8 * math.prod(shape), batches.batch_size
     shapes: dict[str, Any] = {"estimate": ((count, *shape), np.complex64)}
     with tempfile.TemporaryFile(dir=path.parent) as spool:

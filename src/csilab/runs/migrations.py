@@ -23,6 +23,13 @@ def config_from_1(config: Stored, weights: Collection[str] | None = None) -> Sto
     """
     config = {"name": None, "baselines": option("baselines", "standard")} | config
     config["choices"] = config["choices"] | {"baselines": "standard"}
+    # Version 1 had fewer hardships, and its option `hard` is not today's.
+    config["conditions"] = option("conditions", "ideal") | config["conditions"]
+    if config["conditions"]["timing_offset_ns"]:
+        config["conditions"]["timing"] = "extreme"
+    if config["snr"]["csi_rs_db"] is None:
+        config["conditions"]["pilot_elements"] = None
+    config["choices"]["conditions"] = "ideal"
     selector = config["selector"]
     if selector.keys() >= DESIGN_KEYS if weights is None else "exposure" in weights:
         trained = any(name.startswith("passes") for name in weights or selector)
@@ -42,6 +49,7 @@ def config_from_1(config: Stored, weights: Collection[str] | None = None) -> Sto
     if codebook["_target_"] == "csilab.codebooks.nr.rel16.Rel16":
         # A null R followed the subband count alone.
         codebook["r"] = codebook.get("r") or 1 + (config["system"]["subbands"] > 19)
+        codebook["search"] = "joint"
     plain = config["selector"]["_target_"] == "csilab.selectors.classical.PlainAntennas"
     if (
         plain

@@ -4,10 +4,12 @@ from omegaconf import DictConfig
 
 from csilab.channels.base import WITHOUT_UPLINK, Split, Stored
 from csilab.data.batches import CPU, Batches
+from csilab.either import EitherLink
 from csilab.errors import InputError
 from csilab.experiment import unread as unread_keys
 from csilab.experiment.baselines import Baseline, plan_baselines
 from csilab.experiment.build import assumed, build_link, reads, withheld
+from csilab.experiment.conditions import HARD
 from csilab.experiment.config import Config, differences, is_own, lookup, targets
 from csilab.experiment.constructors import construct
 from csilab.experiment.data import build_data
@@ -52,6 +54,10 @@ class Plan:
         started = start_from(self.link, config, self.init) if self.init else []
         if self.run:
             restore(self.link, config, self.run)
+        if config.get("shared_run") is not None:
+            if config["choices"]["conditions"] != HARD:
+                raise InputError("shared_run weighs what ports cost, so it needs conditions=hard")
+            self.link = EitherLink(self.link, self._trained("shared_run", config["shared_run"])[1])
         self.notes += [part.caveat for part in self.link.to(device).parts.values() if part.caveat]
         self.data = build_data(config, device)
         source = self.data.source
@@ -64,7 +70,7 @@ class Plan:
         self.in_splits = self.trains or not isinstance(source, Stored) or self._trained_on_source()
         self.stages, self.unread = self._plan_stages(started)
         self.baselines, self.left_out = plan_baselines(
-            config, self.link, source.has_uplink, self._baseline_run
+            config, self.link, source.has_uplink, self.baseline_run
         )
         self.to_fit = [key for key in list(self.baselines) if not self._has_weights(key)]
         self.unread = self._unread() | self.unread
@@ -90,12 +96,16 @@ class Plan:
         self.files[key] = file_digest(checkpoint.locate(run, key))[:20]
         return self.runs.setdefault(f"{key}={run}", checkpoint.read(run, self.named, key))
 
-    def _baseline_run(self, key: str, run: str) -> tuple[Config, FeedbackLink]:
-        stored = self._read(f"baselines.{key}.run", run)
+    def baseline_run(self, key: str, run: str) -> tuple[Config, FeedbackLink]:
+        """The config and the link of a baseline that names a trained run."""
+        return self._trained(f"baselines.{key}.run", run)
+
+    def _trained(self, key: str, run: str) -> tuple[Config, FeedbackLink]:
+        stored = self._read(key, run)
         assert stored is not None
-        trained, ours = stored.link(f"baselines.{key}.run={run}"), self.link.system
+        trained, ours = stored.link(f"{key}={run}"), self.link.system
         if changed := differences(System(**stored.config["system"]).geometry, ours.geometry):
-            raise InputError(f"system.{changed[0]} does not fit baselines.{key}.run={run}")
+            raise InputError(f"system.{changed[0]} does not fit {key}={run}")
         trained.system = ours
         self._note_changes(stored.config, stored.config)
         return stored.config, trained
@@ -175,6 +185,8 @@ class Plan:
             if entry is not None and key not in self.baselines:
                 why = self.left_out.get(key, "it repeats a row, or belongs beside other links")
                 found[f"baselines.{key}"] = f"that baseline is left out: {why}"
+        if isinstance(source, Stored) or config["choices"]["conditions"] == HARD:
+            found["hard_column"] = "only ideal conditions on a simulator get that column"
         if not self.in_splits:
             sizes = (*TRAINING_SIZES, "data.test_samples")
             found |= dict.fromkeys(sizes, "evaluation takes the whole of a file")

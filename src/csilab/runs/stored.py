@@ -2,6 +2,7 @@
 
 from csilab.errors import InputError
 from csilab.experiment.build import assumed, build_part, method_name
+from csilab.experiment.conditions import yielding
 from csilab.experiment.config import (
     LOCAL_KEYS,
     Config,
@@ -20,7 +21,7 @@ ABSENT = object()
 
 def overridden(stored: Config, composed: Config, typed: list[str]) -> Config:
     """The stored config, changed only by the typed keys. A typed group is replaced whole."""
-    label, own = f"run={composed['run']}", (*LOCAL_KEYS, "run")
+    label, own = f"run={composed['run']}", (*LOCAL_KEYS, "run", "shared_run", "hard_column")
     for key in typed:
         if under(key, TRAINING_KEYS):
             raise InputError(f"{key} sets up training, and {label} is already trained")
@@ -37,7 +38,7 @@ def overridden(stored: Config, composed: Config, typed: list[str]) -> Config:
         elif value is ABSENT or lookup(config, key, ABSENT) is ABSENT:
             raise InputError(f"{key}={lookup(composed, key)} is not a key of {label}")
         config = updated(config, {key: value})
-    return config
+    return yielding(config, typed, composed=False)
 
 
 def restore(link: FeedbackLink, config: Config, checkpoint: Checkpoint) -> None:

@@ -12,10 +12,8 @@ from csilab.codebooks.base import CodebookFit, CodebookLoss
 from csilab.errors import InputError, check_number
 from csilab.link import FeedbackLink
 from csilab.metrics.accuracy import port_power
-from csilab.metrics.rates import user_rates
 from csilab.metrics.scoring import Scorer
 from csilab.phy.air import Air, Batch
-from csilab.phy.linalg import subband_layers, unit_power
 from csilab.phy.records import Channel, Estimate, FitLog
 from csilab.reconstructors.base import Evidence, ReconstructorFit, ReconstructorLoss
 from csilab.selectors.base import SelectorFit, SelectorLoss
@@ -83,10 +81,11 @@ class SelectorObjective(PartObjective):
     def fit(
         self, link: FeedbackLink, train: Iterable[Batch], validation: Iterable[Batch]
     ) -> FitLog | None:
-        return cast(SelectorFit, link.selector).fit(train)
+        return cast(SelectorFit, link.selector).fit(Mapped(Batch.on_subbands, train))
 
     def loss(self, link: FeedbackLink, batch: Batch) -> Tensor:
         # Jobs with other codebooks share this stage, so it must not see their errors.
+        batch = batch.on_subbands()
         request = link.request(batch)._replace(relative_error=None)
         return cast(SelectorLoss, link.selector).loss(batch, request)
 
@@ -94,7 +93,7 @@ class SelectorObjective(PartObjective):
         loss = super().scores(link, batch)
         if link.selector.any_count:
             return loss
-        share = port_power(batch.downlink, link.select(batch).ports)
+        share = port_power(batch.on_subbands().downlink, link.select(batch).ports)
         return loss if share is None else {"port_power": share} | loss
 
 
@@ -118,23 +117,33 @@ class ReconstructorObjective(PartObjective):
         self, link: FeedbackLink, train: Iterable[Batch], validation: Iterable[Batch]
     ) -> FitLog | None:
         def example(batch: Batch) -> tuple[Evidence, Channel]:
-            return link.evidence(batch), batch.downlink
+            return _any_ue(link).evidence(batch), link.target(batch)
 
         return cast(ReconstructorFit, link.reconstructor).fit(Mapped(example, train))
 
     def loss(self, link: FeedbackLink, batch: Batch) -> Tensor:
-        return self._run(link, batch)[0]
+        return self._run(_any_ue(link), batch)[0]
 
     def scores(self, link: FeedbackLink, batch: Batch) -> dict[str, Tensor]:
         loss, estimate, evidence = self._run(link, batch)
-        scores = Scorer(batch).of_estimate(estimate, evidence.selection.ports)
+        scorer = Scorer(batch, link.codebook.rank)
+        scores = scorer.of_estimate(link.in_use(estimate, batch), evidence.selection.ports)
         kept = {name: scores[name] for name in ("sum_rate", "sgcs") if name in scores}
         return kept | {"loss": loss.expand(len(batch.downlink))}
 
     def _run(self, link: FeedbackLink, batch: Batch) -> tuple[Tensor, Estimate, Evidence]:
         with torch.no_grad():
             evidence = link.evidence(batch)
-        return *cast(ReconstructorLoss, link.reconstructor).loss(evidence, batch.downlink), evidence
+        reconstructor = cast(ReconstructorLoss, link.reconstructor)
+        return *reconstructor.loss(evidence, link.target(batch)), evidence
+
+
+def _any_ue(link: FeedbackLink) -> FeedbackLink:
+    """The link to a UE with one of the real searches, if the reconstructor is to serve them all."""
+    codebook = link.codebook
+    if not link.reconstructor.any_search or codebook.search not in codebook.searches:
+        return link
+    return link.searching(codebook.searches[int(torch.randint(len(codebook.searches), ()))])
 
 
 class SumRate(ReconstructorObjective):
@@ -154,11 +163,8 @@ class SumRate(ReconstructorObjective):
             raise InputError(f"{key}.batch_size holds no drop of system.users={link.system.users}")
 
     def loss(self, link: FeedbackLink, batch: Batch) -> Tensor:
-        mse, estimate, _ = self._run(link, batch)
-        air, layer = batch.air, subband_layers(unit_power(batch.downlink), 1)
-        snr = air.downlink_snr(batch.downlink)
-        assert snr is not None
-        rates = user_rates(layer, estimate, snr, batch.drops, air.conditions.regularization)
+        mse, estimate, _ = self._run(_any_ue(link), batch)
+        rates = Scorer(batch, link.codebook.rank).user_rates(link.in_use(estimate, batch))
         return self.mse_weight * mse - rates.sum(1).mean()
 
 

@@ -40,18 +40,20 @@ class Trail(NamedTuple):
     outcome: ChannelFile | InputError
 
 
-def loadable(system: System, keys: dict[str, Any]) -> Iterator[Trail]:
+def loadable(system: System, keys: dict[str, Any], on_blocks: bool = False) -> Iterator[Trail]:
     """Follow each refusal's remedies, likeliest first. `keys` are `ChannelFile`'s."""
     waiting: list[tuple[Overrides, tuple[str, ...]]] = [({}, ())]
     while waiting:
         overrides, problems = waiting.pop()
         groups: dict[str, dict[str, Any]] = {"system": {}, "channel": {}}
         for key, value in overrides.items():
-            group, name = key.split(".")
-            groups[group][name] = value
+            group, _, name = key.partition(".")
+            groups.setdefault(group, {})[name] = value
         outcome: ChannelFile | InputError
         try:
-            outcome = ChannelFile(replace(system, **groups["system"]), **keys | groups["channel"])
+            own = replace(system, **groups["system"])
+            grid = own.regridded(1) if on_blocks or "conditions" in groups else own
+            outcome = ChannelFile(grid, **keys | groups["channel"], link_system=own)
         except InputError as error:
             # Its traceback would keep the loaded file alive.
             outcome = error.with_traceback(None)

@@ -31,20 +31,25 @@ LISTED_ENTRIES = 60
 READINGS, READINGS_IF_LARGE, LARGE_BYTES = 6, 2, 500e6
 
 
-def inspect_file(system: System, keys: dict[str, Any]) -> tuple[list[Overrides], Figure]:
+def inspect_file(
+    system: System, keys: dict[str, Any], on_blocks: bool = False
+) -> tuple[list[Overrides], Figure]:
     """Print the report. Returns the readings that load, best first, and a picture of the best.
 
     `keys` are `ChannelFile`'s. Each reading holds all the overrides that another command needs.
     """
     size = sum(_show_contents(key, keys[key]) for key in PATH_KEYS if keys[key] is not None)
-    trails = islice(loadable(system, keys), READINGS if size < LARGE_BYTES else READINGS_IF_LARGE)
+    trails = islice(
+        loadable(system, keys, on_blocks), READINGS if size < LARGE_BYTES else READINGS_IF_LARGE
+    )
     readings, dead_ends = [], []
     for remedy, problems, source in trails:
         if isinstance(source, InputError):
             dead_ends.append(source)
             continue
         read = {key: value for key, value in keys.items() if key not in source.unread}
-        readings.append(_typed(system, read) | remedy)
+        grid = {"conditions": "hard"} if on_blocks else {}
+        readings.append(_typed(system, read) | grid | remedy)
         if len(readings) == 1:
             if problems:
                 say("It does not load as given:" + "".join(f"\n  {one}" for one in problems))

@@ -13,6 +13,7 @@ from csilab.channels.base import Chosen, Samples, Split, Stored
 from csilab.channels.files.choice import Name
 from csilab.channels.files.dataset import Dataset
 from csilab.channels.files.formats import open_file
+from csilab.channels.files.grids import for_blocks, for_subbands
 from csilab.channels.files.layout import OWN_ORDER, Layout
 from csilab.channels.files.overrides import Misread
 from csilab.channels.files.splits import divide
@@ -25,7 +26,8 @@ from csilab.phy.system import System
 class ChannelFile(Stored):
     """A file of channels, checked in full when it is opened. docs/data.md explains each key.
 
-    A file in the project's own layout needs only `path`, and any other needs `axes`.
+    A file in the project's own layout needs only `path`, and any other needs `axes`. Where
+    `system` is a band's resource blocks, `link_system` is the one with its subbands.
     """
 
     ignores = ("site_distance_m", "tilt_deg")
@@ -52,6 +54,7 @@ class ChannelFile(Stored):
         align_phases: bool | None = None,
         path_loss: bool | None = None,
         split: str = "blocks",
+        link_system: System | None = None,
     ) -> None:
         layout = Layout(
             axes, unflatten, offset, domain, antenna_order, conjugate, subcarriers, skip_subcarriers
@@ -73,7 +76,12 @@ class ChannelFile(Stored):
         def load(prefix: str, main: str | Path, second: str | Path | None) -> Dataset:
             contents = open_file(main, f"channel.{prefix}path")
             other = None if second is None else open_file(second, f"channel.{prefix}uplink_path")
-            return Dataset(system, layout, contents, other, downlink, uplink, skip_non_finite)
+            try:
+                return Dataset(system, layout, contents, other, downlink, uplink, skip_non_finite)
+            except Misread as error:
+                if link_system and link_system != system:
+                    raise for_blocks(error, link_system) from None
+                raise (for_subbands(error, system) if axes is None else error) from None
 
         self.system, self.shuffle = system, split == "shuffle"
         self.datasets = [load("", path, uplink_path)]

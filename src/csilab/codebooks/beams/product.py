@@ -14,7 +14,7 @@ from csilab.codebooks.beams.base import MAX_BITS
 from csilab.codebooks.beams.dataset import gather
 from csilab.codebooks.beams.distances import EUCLIDEAN, Points
 from csilab.codebooks.beams.lloyd import Clustering, lloyd, seed_words
-from csilab.codebooks.search import check_search, port_coefficients
+from csilab.codebooks.search import REAL_SEARCHES, check_search, port_coefficients
 from csilab.codebooks.type2 import payload_bits
 from csilab.errors import InputError, check_integer, check_number
 from csilab.kernels.nearest import Words
@@ -70,6 +70,7 @@ class ProductQuantizer(Codebook):
         check_integer("codebook.iterations", iterations)
         check_number("codebook.tolerance", tolerance, 0, 1)
         self.num_ports, self.search, self.coherent = num_ports, search, search == "coherent"
+        self.searches = REAL_SEARCHES
         self.iterations, self.tolerance = iterations, tolerance
 
         blocks = math.ceil((num_ports - 1) / ports_per_index)
@@ -179,7 +180,7 @@ class ProductQuantizer(Codebook):
         return max(MIN_POINTS, POINTS_PER_WORD * words)
 
     def _coefficients(self, measurement: Measurement) -> Complex[Tensor, "sample port"]:
-        return port_coefficients(measurement.channel, self.search)[:, 0]
+        return port_coefficients(measurement.channel, str(self.search))[:, 0]
 
     def _others(self, strongest: Tensor) -> Int[Tensor, "sample slot"]:
         slots = torch.arange(self.num_ports - 1, device=strongest.device)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from einops import rearrange
-from jaxtyping import Int
+from jaxtyping import Complex, Int
 from torch import Tensor
 
 from csilab.codebooks.nr.bits import Numbers, require, width
@@ -22,9 +22,9 @@ from csilab.codebooks.nr.standard import (
     oversampling,
 )
 from csilab.codebooks.nr.subsets import Subsets
-from csilab.errors import InputError, check_integer
-from csilab.phy.linalg import subband_layers, unit_norm
-from csilab.phy.records import Channel, Report
+from csilab.errors import InputError, check_choice, check_integer
+from csilab.phy.linalg import energy, subband_layers, unit_norm
+from csilab.phy.records import Channel, Feedback, Groups, Layout, Report
 from csilab.phy.system import System
 
 CLAUSE = "TS 38.214 clause 5.2.2.2.5"
@@ -49,9 +49,15 @@ class Rel16Fields(NamedTuple):
 class Rel16(EnhancedCodebook):
     """Up to K0 coefficients for each layer, on L orthogonal beams in each half and M delay taps.
 
-    `system.subbands` counts PMI subbands, N3. `r` of them make one CQI subband, so M = ⌈p·N3/R⌉.
-    `r=None` takes 1 where the standard allows it for the band, and otherwise 2.
+    The report has N3 PMI subbands. `r` of them make one CQI subband, so M = ⌈p·N3/R⌉. On channels
+    that are flat over each subband, N3 is `system.subbands`, and `r=None` takes 1 where the
+    standard allows it for the band. With `on_blocks`, R = 2 halves each subband that can be a CQI
+    subband, and `r=None` takes 2 where the combination allows it.
+
+    `search` is "joint", the best that we have, or "plain", the textbook's: see `Rel16Search`.
     """
+
+    searches = ("joint", "plain")
 
     bases: Tensor
     delays: Tensor
@@ -64,12 +70,22 @@ class Rel16(EnhancedCodebook):
         rank: int = 1,
         r: int | None = None,
         any_band: bool = False,
+        search: str = "joint",
+        on_blocks: bool = False,
     ) -> None:
         check_panel("rel16", system, num_ports)
+        check_integer("codebook.param_combination", param_combination, high=8)
+        check_choice("codebook.search", search, self.searches)
+        if (
+            on_blocks
+            and _has_cqi_subbands(system)
+            and (r == 2 or (r is None and param_combination < 7))
+        ):
+            system, r = system.regridded(system.resource_blocks_per_subband // 2), r or 2
         super().__init__(system, num_ports, rank, 4)
+        self.search, self.pmi_subbands = search, system.subbands
         self.oversampling = o1, o2 = oversampling(system)
         self.windowed = system.subbands > FREE_TAPS
-        check_integer("codebook.param_combination", param_combination, high=8)
         if r is None:
             self.r = check_band("Rel-16", system, [1, 2])
         else:
@@ -105,7 +121,8 @@ class Rel16(EnhancedCodebook):
         )
 
     def search_fields(self, channel: Channel) -> Rel16Fields:
-        found = self.searcher(unit_norm(subband_layers(channel, self.rank), 2).conj_physical())
+        layers = unit_norm(subband_layers(channel, self.rank), 2).conj_physical()
+        found = self.searcher.plain(layers) if self.search == "plain" else self.searcher(layers)
         i17, i23, i24, i25 = found.coefficients
         i18 = found.strongest
         if self.rank == 1:
@@ -124,10 +141,17 @@ class Rel16(EnhancedCodebook):
         fields = report.fields
         basis = fields.i11[:, 0] * self.oversampling[1] + fields.i11[:, 1]
         beams = self.bases[basis[:, None], self.beam_sets.members(fields.i12)]
-        delays = self.delays[self._taps(fields.i15, fields.i16)]
-        weights = unit_norm(delays.mT @ coefficients_of(fields).values(), -1) / math.sqrt(self.rank)
+        weights = unit_norm(self._weights(fields), -1) / math.sqrt(self.rank)
         columns = weights.reshape(len(beams), -1, beams.shape[1]) @ beams
         return columns.unflatten(1, (self.rank, self.subbands, 2)).flatten(3).permute(0, 2, 3, 1)
+
+    def decode(self, report: Report, groups: Groups) -> Feedback:
+        norms = energy(self._weights(report.fields), -1).sqrt().mT
+        return super().decode(report, groups)._replace(layout=Layout(report.fields.i11, norms))
+
+    def _weights(self, fields: Rel16Fields) -> Complex[Tensor, "sample layer subband beam"]:
+        """Each beam's weight, before each subband is scaled."""
+        return self.delays[self._taps(fields.i15, fields.i16)].mT @ coefficients_of(fields).values()
 
     def _taps(self, i15: Tensor, i16: Numbers) -> Int[Tensor, "sample layer tap"]:
         """n3. Slots past the window's positive side stand for taps below 0."""
@@ -167,6 +191,10 @@ class Rel16(EnhancedCodebook):
         return Rel16Fields(
             header["i11"], i12, i15, header["i16"], i18=header["i18"], **coefficients._asdict()
         )
+
+
+def _has_cqi_subbands(system: System) -> bool:
+    return system.blocks <= TABLES["widest_part"].get(str(system.resource_blocks_per_subband), 0)
 
 
 def _check_combination(system: System, number: int, rank: int, r: int) -> None:

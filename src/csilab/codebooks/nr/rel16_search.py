@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from csilab.codebooks.nr.alignment import Alignment
 from csilab.codebooks.nr.coefficients import Coefficients, Powers, Strongest, quantize, select
+from csilab.codebooks.search import referenced
 from csilab.kernels.alignment import Vectors, step
 from csilab.phy.linalg import power
 
@@ -66,8 +67,25 @@ class Rel16Search(nn.Module):
 
     def forward(self, layers: Complex[Tensor, "sample layer port subband"]) -> Choice:
         """`layers` are the ideal precoders, at unit norm."""
-        bases, beams, targets = self._candidates(layers)
+        bases, beams, targets = self._candidates(layers, BASES)
         winner, targets, precoders = self._race(targets)
+        sample = torch.arange(len(layers), device=layers.device)
+        basis, beams = bases[sample, winner], beams[sample, winner]
+        return self._choice(basis, beams, targets, precoders, POLISH_STEPS)
+
+    def plain(self, layers: Complex[Tensor, "sample layer port subband"]) -> Choice:
+        """The textbook's search, which takes each step once.
+
+        It makes the strongest port real on every subband. Then it takes the strongest beams, the
+        strongest taps and the largest coefficients.
+        """
+        bases, beams, targets = self._candidates(referenced(layers), 1)
+        return self._choice(bases[:, 0], beams[:, 0], targets[:, :, 0], targets[:, :, 0], 0)
+
+    def _choice(
+        self, basis: Tensor, beams: Tensor, targets: Vectors, precoders: Vectors, polish_steps: int
+    ) -> Choice:
+        """The strongest taps and coefficients of `precoders`, moved toward `targets`."""
         spectrum = self._spectrum(precoders)
         first_tap, taps, shift, strongest = self._taps(power(spectrum))
         places = ((taps + shift) % self.subbands)[..., None].expand(-1, -1, -1, spectrum.shape[3])
@@ -75,22 +93,20 @@ class Rel16Search(nn.Module):
         # The race knew neither the window nor the limit that the layers share.
         values = spectrum.gather(2, places)
         kept = select(power(values), strongest, self.max_nonzero)
-        for _ in range(POLISH_STEPS):
+        for _ in range(polish_steps):
             sparse = torch.zeros_like(spectrum).scatter_(2, places, values * kept)
             precoders = self.alignment.precoders(sparse.permute(2, 3, 1, 0))
             values = self._spectrum(step(targets, precoders)[0]).gather(2, places)
-        sample = torch.arange(len(layers), device=layers.device)
-        basis, beams = bases[sample, winner], beams[sample, winner]
         return Choice(basis, beams, first_tap, taps, strongest, quantize(values, strongest, kept))
 
-    def _candidates(self, layers: Tensor) -> tuple[Tensor, Tensor, Vectors]:
+    def _candidates(self, layers: Tensor, most: int) -> tuple[Tensor, Tensor, Vectors]:
         """The bases whose best beams hold the most power, those beams, and the layers on them."""
         count, rank = layers.shape[:2]
         rows = layers.mT.reshape(count, -1, self.bases.shape[-1])
         covariance = torch.view_as_real(rows.mT @ rows.conj()).flatten(1)
         energy = (covariance @ self.forms.T).unflatten(1, self.bases.shape[:2])
         energy, beams = _handicapped(energy, 2).topk(self.num_beams, sorted=False)
-        bases = _handicapped(energy.sum(-1), 1).topk(min(BASES, len(self.bases))).indices
+        bases = _handicapped(energy.sum(-1), 1).topk(min(most, len(self.bases))).indices
         beams = beams.take_along_dim(bases[..., None], 1).sort().values
         targets = rows @ self.bases[bases[..., None], beams].flatten(1, 2).mH
         targets = targets.view(count, rank, self.subbands, 2, -1, self.num_beams)

@@ -22,7 +22,7 @@ from csilab.codebooks.nr.distortion import INNER_LEVEL, port_variance, unexplain
 from csilab.codebooks.nr.enhanced import Count, EnhancedCodebook, coefficients_of, constant
 from csilab.codebooks.nr.standard import TABLES, Precoder, check_band, check_wideband, dft
 from csilab.codebooks.nr.subsets import Subsets
-from csilab.codebooks.search import SEARCHES, subband_eigenvectors
+from csilab.codebooks.search import REAL_SEARCHES, SEARCHES, retimed, subband_eigenvectors
 from csilab.errors import InputError, check_choice, check_integer
 from csilab.phy.linalg import leading_layers, power, unit_norm
 from csilab.phy.records import Channel, Feedback, Groups, Report
@@ -51,6 +51,8 @@ class Rel17(EnhancedCodebook):
     the plain antennas as ports.
     """
 
+    searches = REAL_SEARCHES
+
     delays: Tensor
     pairs: Tensor
 
@@ -77,7 +79,7 @@ class Rel17(EnhancedCodebook):
             else:
                 setting = f"codebook.param_combination={param_combination}"
                 check_band(f"Rel-17 with the two taps of {setting}", system, [1, 2])
-        self.coherent = search == "coherent"
+        self.search, self.coherent = search, search == "coherent"
         self.num_taps, self.num_beams = row["taps"], round(row["alpha"] * self.csi_rs_ports)
         self.max_nonzero = math.ceil(row["beta"] * self.num_beams * self.num_taps)
         self.port_sets = Subsets(self.csi_rs_ports // 2, self.num_beams // 2)
@@ -91,16 +93,16 @@ class Rel17(EnhancedCodebook):
 
         offsets = range(1, min(self.window, system.subbands))
         pairs = [[0, offset] for offset in offsets] or [[0]]
-        if not self.coherent:
-            # Only the offset is reported, so a UE that keeps no common phase may also look back.
-            pairs += [[-offset, 0] for offset in offsets]
+        # Only the offset is reported, so a UE that keeps no common phase may also look back.
+        self.forward_pairs, pairs = len(pairs), pairs + [[-offset, 0] for offset in offsets]
         self.register_buffer("pairs", torch.tensor(pairs) % system.subbands, persistent=False)
         self.register_buffer("delays", dft(system.subbands), persistent=False)
 
     def search_fields(self, channel: Channel) -> Rel17Fields:
         taps = self._taps(channel)
+        pairs = self.pairs[: self.forward_pairs] if self.coherent else self.pairs
         # [sample, layer, pair of taps, tap, half, port]
-        candidates = taps[:, :, self.pairs].unflatten(-1, (2, -1))
+        candidates = taps[:, :, pairs].unflatten(-1, (2, -1))
         energy, ports = power(candidates).sum((1, 3, 4)).topk(self.num_beams // 2)
         pair = energy.sum(-1).argmax(1)
         sample = torch.arange(len(pair), device=pair.device)
@@ -110,7 +112,7 @@ class Rel17(EnhancedCodebook):
 
         strongest = power(values).flatten(2).argmax(2)
         i17, i23, i24, i25 = self._quantize(values, strongest)
-        offset = (self.pairs[:, -1] - self.pairs[:, 0]) % self.subbands
+        offset = (pairs[:, -1] - pairs[:, 0]) % self.subbands
         i16 = (offset[pair] - 1).clamp_min(0)
         return Rel17Fields(self.port_sets.index(ports), i16, i17, strongest, i23, i24, i25)
 
@@ -137,13 +139,13 @@ class Rel17(EnhancedCodebook):
 
     def _taps(self, channel: Channel) -> Complex[Tensor, "sample layer tap port"]:
         """Each layer's precoder on the taps that the UE may choose, at unit norm."""
-        reach = min(self.window, self.subbands)
-        if self.coherent:
-            taps = (channel @ self.delays[:, :reach]).mT
-            layers = leading_layers(taps.flatten(2), self.rank)
-        else:
-            delays = self.delays if self.num_taps == 2 else self.delays[:, :1]
+        looks_back = self.num_taps == 2 and not self.coherent
+        delays = self.delays if looks_back else self.delays[:, : self.window]
+        if self.search == "eigenvector":
             layers = (subband_eigenvectors(channel, self.rank) @ delays).mT.flatten(2)
+        else:
+            taps = ((channel if self.coherent else retimed(channel)) @ delays).mT
+            layers = leading_layers(taps.flatten(2), self.rank)
         return unit_norm(layers, 2).conj_physical().unflatten(2, (-1, self.csi_rs_ports))
 
     def _quantize(self, values: Values, strongest: Strongest) -> Coefficients:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from csilab.link import FeedbackLink
 from csilab.phy.air import Batch
+from csilab.phy.blocks import windowed
 from csilab.phy.dft import DftBasis
 from csilab.phy.linalg import power, unit_power
 from csilab.phy.ports import DftPorts
@@ -22,7 +23,8 @@ RANGE_DB = 35
 def _ports(link: FeedbackLink, batch: Batch) -> Figure:
     """The first user's angle-delay maps, with the chosen ports ringed where they are DFT ports."""
     selection, _, estimate, *_ = link(batch)
-    ports = selection.ports
+    ports, batch = selection.ports, batch.on_subbands()
+    estimate = windowed(estimate, link.system.subbands)
     if isinstance(ports, DftPorts):
         basis, rotation = ports.basis, ports.rotation[:1]
     else:

@@ -28,7 +28,7 @@ class PortDesigner(nn.Module):
     Args:
         beamforming: "eigen", or "dft" for a base station that is limited to DFT ports.
         loading: How eigen-ports share the power: see `eigen_ports`.
-        ue: The search that the ports are designed for, "coherent" or "eigenvector".
+        ue: The search that the ports are designed for: "coherent", "timed" or "eigenvector".
         weighting: Whether to favor the directions in which an error causes interference.
     """
 
@@ -46,7 +46,7 @@ class PortDesigner(nn.Module):
         super().__init__()
         check_choice("selector.beamforming", beamforming, ("eigen", "dft"))
         check_choice("selector.loading", loading, ("spread", "diagonal", "none"))
-        check_choice("selector.ue", ue, ("coherent", "eigenvector"))
+        check_choice("selector.ue", ue, ("coherent", "timed", "eigenvector"))
         if ue == "eigenvector" and beamforming == "dft":
             raise InputError("selector.ue=eigenvector needs selector.beamforming=eigen, not dft")
         self.system, self.beamforming, self.loading, self.ue = system, beamforming, loading, ue
@@ -78,4 +78,5 @@ class PortDesigner(nn.Module):
             return dft_ports(covariance, self.basis, request, shared)
         if self.ue == "eigenvector":
             return reference_ports(covariance, request, shared)
-        return eigen_ports(covariance, request, self.loading, shared)
+        loading = "none" if self.ue == "timed" else self.loading
+        return eigen_ports(covariance, request, loading, shared)

@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Complex, Float
 from torch import Tensor
 
+from csilab.phy.blocks import interpolated
 from csilab.phy.linalg import power
 from csilab.phy.ports import BeamformedPorts, PortChannel, Ports
 from csilab.phy.records import Channel, Estimate, PortRequest
@@ -27,12 +28,13 @@ class ModePorts(BeamformedPorts):
         self.frame, self.center, self.between = covariance.frame, covariance.center, modes.between
 
     def along(self, channel: Channel) -> PortChannel:
-        samples, ue_antennas, _, subbands = channel.shape
+        samples, ue_antennas, _, points = channel.shape
         beams = self.frame.beams(channel, self.center)
-        # Each subband's share of the frame's coefficients.
-        shares = (beams[..., None] * self.frame.delay.T[:, None]).flatten(3).flatten(1, 2)
+        delay = interpolated(self.frame.delay.conj(), points).conj()
+        # Each subband's or block's share of the frame's coefficients.
+        shares = (beams[..., None] * delay.T[:, None]).flatten(3).flatten(1, 2)
         within = shares @ self.directions.mT
-        within = within.view(samples, ue_antennas, -1, subbands, within.shape[-1])
+        within = within.view(samples, ue_antennas, -1, points, within.shape[-1])
         return (within * self.between.mH[:, None, :, None]).sum(2).mT
 
     def combine(self, weights: Complex[Tensor, "sample layer port"]) -> Estimate:

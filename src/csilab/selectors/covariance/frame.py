@@ -8,21 +8,19 @@ import math
 
 import torch
 from jaxtyping import Complex, Float
-from torch import Tensor, nn
+from torch import Tensor
 
 from csilab.errors import InputError
 from csilab.kernels.products import linear
 from csilab.kernels.spectrum import BeamPowers
-from csilab.phy.dft import centered_dft, from_middle
-from csilab.phy.linalg import divide, phasor
+from csilab.phy.beams import Center, CenteredBeams
+from csilab.phy.dft import centered_dft
+from csilab.phy.linalg import divide
 from csilab.phy.records import Channel
 from csilab.phy.system import System
 
 MAX_SIZE = 1024
 """Elements × subbands. Time grows with the cube of this."""
-
-Center = Float[Tensor, "#sample 2"]
-"""A horizontal and a vertical spatial frequency, in cycles per element."""
 
 Lags = Float[Tensor, "#sample space_lag delay_lag"]
 """A spectrum's moments: along each axis, those of 1, cos(2π·l·f) and sin(2π·l·f), l ≥ 1."""
@@ -48,20 +46,18 @@ def lag_features(
     return torch.cat([torch.ones_like(frequency)[:, None], *waves], 1)
 
 
-class RealFrame(nn.Module):
+class RealFrame(CenteredBeams):
     """Takes each polarization's channel to that basis, with its `Center` moved to beam zero."""
 
-    space: Tensor
     delay: Tensor
     fine_delay: Tensor
-    positions: Tensor
     space_lags: Tensor
     delay_lags: Tensor
     lags_of_block: Tensor
 
     def __init__(self, system: System, oversampling: int = 2) -> None:
-        super().__init__()
-        self.system, self.size = system, system.elements * system.subbands
+        super().__init__(system)
+        self.size = system.elements * system.subbands
         if self.size > MAX_SIZE:
             raise InputError(
                 f"system.horizontal={system.horizontal} × system.vertical={system.vertical} × "
@@ -71,10 +67,8 @@ class RealFrame(nn.Module):
         fine = [centered_dft(size, oversampling).conj() for size in (across, up)]
         self.fine_shape, self.fine_powers = [len(axis) for axis in fine], BeamPowers(*fine)
         tables = {
-            "space": torch.kron(centered_dft(across), centered_dft(up)),
             "delay": centered_dft(subbands),
             "fine_delay": centered_dft(subbands, oversampling),
-            "positions": torch.cartesian_prod(from_middle(across), from_middle(up)),
             "space_lags": torch.kron(_lag_matrices(across), _lag_matrices(up)).flatten(1).T,
             "delay_lags": _lag_matrices(subbands).flatten(1).T,
             "lags_of_block": torch.linalg.pinv(_lag_matrices(subbands).flatten(1)),
@@ -83,16 +77,8 @@ class RealFrame(nn.Module):
             single = table.to(torch.complex64 if table.is_complex() else torch.float32)
             self.register_buffer(name, single.contiguous(), persistent=False)
 
-    def shift(self, center: Center) -> Complex[Tensor, "#sample element"]:
-        """The phases that move `center` to zero."""
-        return phasor(-2 * math.pi * (center @ self.positions.T))
-
-    def shifted_space(self, center: Center) -> Complex[Tensor, "#sample beam element"]:
-        """The transform across the array, as a matrix for each sample."""
-        return self.space * self.shift(center)[:, None]
-
     def _centered(self, channel: Channel, center: Center | None) -> Tensor:
-        rows = channel.reshape(len(channel), -1, self.system.elements, self.system.subbands)
+        rows = channel.reshape(len(channel), -1, self.system.elements, channel.shape[-1])
         return rows if center is None else rows * self.shift(center)[:, None, :, None]
 
     def forward(self, channel: Channel, center: Center) -> Complex[Tensor, "sample row size"]:

@@ -1,0 +1,92 @@
+"""A decoded report as its own strongest beam sees it, which makes all users look alike."""
+
+import torch
+from einops import rearrange
+from jaxtyping import Complex, Float, Int
+from torch import Tensor
+
+from csilab.phy.beams import Center, CenteredBeams
+from csilab.phy.blocks import held
+from csilab.phy.dft import axis_grid
+from csilab.phy.linalg import subband_layers, unit_norm
+from csilab.phy.records import Channel, ErrorCovariance, Estimate, Layout
+from csilab.phy.system import System
+
+OVERSAMPLING = 4
+"""That of the standard's beams, so that a report's own beams lie on the grid."""
+
+Rows = Complex[Tensor, "layers element polarization point"]
+"""Each layer of each sample, on the elements of the array or on as many beams."""
+
+Turn = Complex[Tensor, "layers beam element"]
+
+
+class Pose(CenteredBeams):
+    """Finds each layer's strongest beam, and moves channels to the beams around it and back."""
+
+    grid: Tensor
+    steps: Tensor
+    lag_places: Tensor
+
+    def __init__(self, system: System) -> None:
+        super().__init__(system)
+        axes = [axis_grid(size, OVERSAMPLING) for size in (system.horizontal, system.vertical)]
+        self.shape = sizes = [len(axis) for axis in axes]
+        lags = (self.positions[:, None] - self.positions).round().long() % torch.tensor(sizes)
+        tables = {
+            "grid": torch.cartesian_prod(*axes),
+            "steps": torch.cartesian_prod(*map(torch.arange, sizes)),
+            "lag_places": (lags[..., 0] * sizes[1] + lags[..., 1]).flatten(),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table, persistent=False)
+
+    def rows(self, layers: Estimate) -> Rows:
+        return rearrange(layers, "s l (p e) t -> (s l) e p t", p=self.system.polarizations)
+
+    def center(self, rows: Rows, layout: Layout | None) -> Center:
+        """The strongest of the oversampled beams or, with a `layout`, of the report's own."""
+        covariance = rows.flatten(2) @ rows.flatten(2).mH
+        lags = covariance.new_zeros(len(rows), len(self.grid))
+        lags.index_add_(1, self.lag_places, covariance.flatten(1))
+        powers = torch.fft.fft2(lags.view(-1, *self.shape)).real.flatten(1)
+        if layout is not None:
+            powers = powers * self._own(layout.rotation, len(rows))
+        # Equal beams are common in a quantized report, and rounding must not choose among them.
+        return self.grid[(powers >= 0.9999 * powers.amax(1, keepdim=True)).byte().argmax(1)]
+
+    def _own(self, rotation: Int[Tensor, "sample 2"], layers: int) -> Tensor:
+        """A precoder's beams are the conjugates of the channel's, so the rotation counts back."""
+        own = ((self.steps + rotation[:, None]) % OVERSAMPLING == 0).all(-1)
+        return own.repeat_interleave(layers // len(rotation), 0)
+
+    def turned(self, turn: Turn, rows: Rows) -> Rows:
+        return (turn @ rows.flatten(2)).view(rows.shape)
+
+    def estimate(self, turn: Turn, beams: Rows, rank: int) -> Estimate:
+        return rearrange(self.turned(turn.mH, beams), "(s l) e p t -> s l (p e) t", l=rank)
+
+    def errors(self, turn: Turn, beams: Rows, downlink: Channel) -> Rows:
+        """On each of the downlink's points, the part of the unit-norm layer that `beams` miss."""
+        layers = unit_norm(subband_layers(downlink, len(beams) // len(downlink)), 2)
+        points = max(beams.shape[-1], layers.shape[-1])
+        true = held(self.turned(turn, self.rows(layers)), points).flatten(1, 2)
+        along = held(unit_norm(beams.flatten(1, 2), 1), points)
+        missed = true - along * (true * along.conj()).sum(1, keepdim=True)
+        return missed.unflatten(1, beams.shape[1:3])
+
+    def covariance(
+        self, turn: Turn, matrix: Complex[Tensor, "#layers pol pol beam beam"], rank: int
+    ) -> ErrorCovariance:
+        """From the mean of e·eᴴ for the errors e on the beams, as columns, to the antennas."""
+        blocks = turn.mH[:, None, None] @ matrix @ turn[:, None, None]
+        return rearrange(blocks.conj_physical(), "(s l) p q a b -> s l (p a) (q b)", l=rank)
+
+
+def parts(rows: Rows) -> Float[Tensor, "layers beam part point"]:
+    """The real and the imaginary part of each polarization, which real filters treat alike."""
+    return rearrange(torch.view_as_real(rows), "n b p t c -> n b (p c) t").contiguous()
+
+
+def joined(parts: Float[Tensor, "layers beam part point"]) -> Rows:
+    return torch.complex(parts[:, :, 0::2], parts[:, :, 1::2])
