@@ -1,4 +1,4 @@
-"""The tables and the figure of docs/covariance.md.
+"""The ideal-world tables of docs/covariance.md.
 
 It trains each run that the folder lacks, and scores on fresh drops and on any file given.
 """
@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import show
-from matplotlib.figure import Figure
 
 from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
@@ -21,7 +20,7 @@ from csilab.codebooks.nr.rel17 import Rel17
 from csilab.codebooks.type2 import Type2
 from csilab.data.batches import CPU, Batches
 from csilab.data.memory import InMemory
-from csilab.evaluation.comparison import Method, best
+from csilab.evaluation.choice import Chooser, Method
 from csilab.evaluation.instant import PERFECT, score
 from csilab.experiment.build import build_part
 from csilab.experiment.config import option
@@ -40,7 +39,7 @@ PARSER = argparse.ArgumentParser(description=__doc__)
 PARSER.add_argument("folder", type=Path)
 PARSER.add_argument("file", nargs="?", help="an .npz of channel pairs of independent users")
 FOLDER, PATH = vars(PARSER.parse_args()).values()
-FRESH, SEED, ALPHA = 5_120, 2027, option("conditions", "hard")["regularization"]
+FRESH, SEED = 5_120, 2027
 PAPER, WIDE = System(), System(horizontal=8, vertical=2, subbands=13)
 BEHIND_HEADLINE = f"init={FOLDER / 'headline'} training.selector.epochs=0"
 SHORT = "selector=covariance data.train_samples=30720"
@@ -57,8 +56,7 @@ RUNS = {
     "training.selector.epochs=4",
     "cnn": "",
 }
-FIVE, BUDGET = Snr(5), Snr("budget", csi_rs_db="budget")
-IDEAL, HARD = Conditions(), Conditions(130, True, ALPHA)
+FIVE = Snr(5)
 
 
 def trained(name):
@@ -83,13 +81,12 @@ def pairs(source):
     if source == "file":
         with np.load(PATH) as file:
             return Pair(*(torch.from_numpy(file[name]) for name in Pair._fields))
-    reciprocity = "tr38901" if source == "tr38901" else "shared_powers"
-    return UrbanMacro(WIDE if source == "wide" else PAPER, reciprocity).sample(FRESH, SEED)
+    return UrbanMacro(WIDE if source == "wide" else PAPER).sample(FRESH, SEED)
 
 
 @cache
-def scored(link, source="fresh", snr=FIVE, conditions=IDEAL, row="link"):
-    air = Air(link.system, snr, conditions)
+def scored(link, source="fresh", snr=FIVE, row="link"):
+    air = Air(link.system, snr)
     samples = InMemory(pairs(source), air)
     return score({"link": link}, Batches(samples, air, 0, Split.FILE, CPU), row == PERFECT)[row]
 
@@ -103,14 +100,15 @@ def baselines(system, search="coherent"):
     offered = (Rel16(system, param_combination=number) for number in range(1, 9))
     within = [each for each in offered if each.max_bits <= plain.codebook.max_bits]
     links = [Method("rel16", FeedbackLink(system, PlainAntennas(), each)) for each in within]
-    validation = Air(system).sound(UrbanMacro(system).sample(250, 0, Split.VALIDATION))
-    return plain, paired, best(links, [validation]).link
+    air = Air(system)
+    test = Batches(InMemory(UrbanMacro(system).sample(1), air), air, 0, Split.FILE)
+    return plain, paired, Chooser(None, test, 1).best(links).link
 
 
-def compared(link, source="fresh", snr=FIVE, conditions=IDEAL):
+def compared(link, source="fresh", snr=FIVE):
     """The drops' sum rates of the link, the paper's Type II and the better conventional link."""
     others = baselines(link.system, "coherent" if link.codebook.coherent else "eigenvector")
-    own, plain, *rest = (scored(each, source, snr, conditions) for each in (link, *others))
+    own, plain, *rest = (scored(each, source, snr) for each in (link, *others))
     return [
         each["sum_rate"] for each in (own, plain, max(rest, key=lambda s: s["sum_rate"].mean()))
     ]
@@ -125,25 +123,6 @@ def cells(link, *setting):
 def table(header, rows):
     show(rows, header)
     print(flush=True)
-
-
-def draw(groups):
-    """Each group's sum rates, with both ratios above the link's bar."""
-    figure = Figure((9, 3.7), layout="constrained")
-    axes, names = figure.subplots(), ("Covariance ports", "The paper's Type II", "Conventional")
-    for place, rates in enumerate(groups.values()):
-        own, plain, conventional = (each.mean() for each in rates)
-        bars = axes.bar(place + np.array([0.27, -0.27, 0]), (own, plain, conventional), 0.26)
-        for bar, color, name in zip(bars, ("C0", "0.75", "0.4"), names, strict=True):
-            bar.set(color=color, label=None if place else name)
-        axes.bar_label(bars, fmt="%.1f", fontsize=8)
-        text = f"{own / plain:.2f} × Type II\n{own / conventional:.2f} × conventional"
-        axes.text(place, max(own, conventional) + 1.8, text, ha="center", fontsize=9)
-    axes.set_xticks(range(len(groups)), groups, fontsize=9)
-    axes.set(ylabel="Sum rate of one cell (bit/s/Hz)", ylim=(0, 28))
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    figure.savefig(ROOT / "docs/figures/covariance.png", dpi=130)
 
 
 def main():
@@ -166,36 +145,12 @@ def main():
     named |= {"The paper's networks": runs["cnn"], "Covariance ports": link, "Perfect CSI": None}
     rows = []
     for name, each in named.items():
-        found = [scored(each or link, s, FIVE, IDEAL, "link" if each else PERFECT) for s in sources]
+        found = [scored(each or link, s, FIVE, "link" if each else PERFECT) for s in sources]
         worst = np.percentile(found[0]["user_rate"], 5)
         means = [f"{s['sum_rate'].mean():.2f}" for s in found]
         rows.append([name, f"{found[0]['sgcs'].mean():.3f}", f"{worst:.3f}", *means])
     table(["At 5 dB", "SGCS", "Worst 5 % of users", *(f"Sum rate, {s}" for s in sources)], rows)
 
-    everything = ("tr38901", BUDGET, HARD)
-    hard = {
-        "`snr.csi_rs_db=5`": (link, "fresh", Snr(5, csi_rs_db=5)),
-        "`snr.csi_rs_db=-5`": (link, "fresh", Snr(5, csi_rs_db=-5)),
-        "`snr=link_budget`": (link, "fresh", BUDGET),
-        "`conditions.timing_offset_ns=130`": (link, "fresh", FIVE, Conditions(130)),
-        "The same, eigenvector UE": (robust, "fresh", FIVE, Conditions(130)),
-        "`conditions.pilot_overhead=true`": (link, "fresh", FIVE, Conditions(0, True)),
-        f"`conditions.regularization={ALPHA}`": (link, "fresh", FIVE, Conditions(0, False, ALPHA)),
-        "`channel.reciprocity=tr38901`": (link, "tr38901"),
-        "All together": (link, *everything),
-        "All together, eigenvector UE": (robust, *everything),
-        "All but the timing offset": (link, "tr38901", BUDGET, Conditions(0, True, ALPHA)),
-        "8 × 2 array, 13 subbands (short)": (runs["wide"], "wide"),
-        **{
-            f"`snr=link_budget snr.noise_error_db={error}`": (
-                link,
-                "fresh",
-                Snr("budget", csi_rs_db="budget", noise_error_db=error),
-            )
-            for error in (-3, 3)
-        },
-    }
-    table(["Condition", *columns], [[name, *cells(*each)] for name, each in hard.items()])
     eigenvector = Rel17(PAPER, search="eigenvector")
     parts = {
         "The whole link": link,
@@ -215,16 +170,9 @@ def main():
         "Eigenvector UE, ports for a coherent one": variant(codebook=eigenvector),
         "Eigenvector UE, its own ports, `lmmse`": variant(codebook=eigenvector, ue="eigenvector"),
     }
-    table(["Link", *columns], [[name, *cells(each)] for name, each in parts.items()])
-    draw(
-        {
-            "Coherent UE,\nuplink at 5 dB": compared(link, "fresh", FIVE),
-            "Coherent UE,\nuplink at −5 dB": compared(link, "fresh", Snr(-5)),
-            "Eigenvector UE,\nuplink at 5 dB": compared(robust, "fresh", FIVE),
-            "All hard conditions,\ncoherent UE": compared(link, *everything),
-            "All hard conditions,\neigenvector UE": compared(robust, *everything),
-        }
-    )
+    rows = [[name, *cells(each)] for name, each in parts.items()]
+    rows.append(["8 × 2 array, 13 subbands (short)", *cells(runs["wide"], "wide")])
+    table(["Link", *columns], rows)
 
 
 if __name__ == "__main__":

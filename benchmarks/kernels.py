@@ -17,7 +17,16 @@ from csilab import cli
 from csilab.channels.urban import UrbanMacro
 from csilab.codebooks.nr.rel16 import Rel16
 from csilab.codebooks.type2 import Type2
-from csilab.kernels import alignment, factorization, largest, nearest, parallel, products, rows
+from csilab.kernels import (
+    alignment,
+    eigenvectors,
+    factorization,
+    largest,
+    nearest,
+    parallel,
+    products,
+    rows,
+)
 from csilab.kernels.convolution import PaddedConv
 from csilab.kernels.spectrum import BeamPowers
 from csilab.link import FeedbackLink
@@ -36,6 +45,7 @@ KERNELS = {
     "factorization.leading": (factorization, "leading"),
     "factorization.solve_and_logdet": (factorization, "solve_and_logdet"),
     "alignment": (alignment, "align"),
+    "eigenvectors": (eigenvectors, "eigenvectors"),
     "nearest": (nearest, "largest_gain", "least_distance"),
 }
 NETWORK = "data.train_samples=10240 data.test_samples=640 reconstructor=none training.selector"
@@ -107,6 +117,8 @@ def measure():
     type2 = FeedbackLink(system, Strongest(system), Type2(system))
     covariance = FeedbackLink(system, learned_covariance(system), Type2(system), Lmmse())
     rel16 = FeedbackLink(system, PlainAntennas(), Rel16(system))
+    two = System(ue_antennas=2)
+    pairs = FeedbackLink(two, Strongest(two), Type2(two))
     return [
         *evaluation(
             "Type II", type2, 10_000, ["parallel", "largest", "spectrum", "rows", "products"], 8
@@ -115,6 +127,7 @@ def measure():
             "covariance ports", covariance, 2_920, ["products", "factorization.leading"], 3
         ),
         *evaluation("Rel-16", rel16, 5_000, ["alignment"], 3),
+        *evaluation("Type II for two UE antennas", pairs, 5_000, ["eigenvectors"], 3),
         *(row for name, command in COMMANDS.items() for row in training(name, *command)),
     ]
 

@@ -82,6 +82,7 @@ def on_file(path):
     downlink = torch.from_numpy(np.load(path)["downlink"])
     codebooks = {f"Type I, mode {mode}": Type1(ONE, mode=mode) for mode in (1, 2)}
     codebooks |= {f"Rel-16, combination {n}": Rel16(ONE, None, n) for n in range(1, 9)}
+    codebooks |= {f"The same, {n}, plain": Rel16(ONE, None, n, search="plain") for n in range(1, 9)}
     return [
         Row(work, f"SGCS {sgcs(codebook, downlink):.4f} in {codebook.max_bits} bits")
         for work, codebook in codebooks.items()

@@ -53,10 +53,13 @@ class Result(NamedTuple):
 
 @pytest.fixture(scope="session")
 def csilab(tmp_path_factory):
-    """Runs a command in this process and in an empty folder, with no W&B and no pictures."""
+    """Runs a command in this process and in an empty folder, with no W&B.
+
+    The pictures and the hard columns take most of a small job's time, so they are on request.
+    """
     cache = tmp_path_factory.mktemp("cache")
 
-    def run(name, *overrides, folder=None, pictures=False):
+    def run(name, *overrides, folder=None, pictures=False, hard_column=False):
         place = tmp_path_factory.mktemp(name)
         folder, output, code = folder or place / "run", io.StringIO(), 0
         logger = ["logger=csv"] if name in ("train", "evaluate") else []
@@ -75,6 +78,8 @@ def csilab(tmp_path_factory):
             patch.delenv("HYDRA_FULL_ERROR", raising=False)
             if not pictures:
                 patch.setattr("csilab.commands.job.run_figures", lambda *_: [])
+            if not hard_column:
+                patch.setattr("csilab.commands.job.with_hard_column", lambda _, table: (table, {}))
             try:
                 with redirect_stdout(output), redirect_stderr(output):
                     getattr(cli, name)()
@@ -100,7 +105,7 @@ def tiny_networks():
 @pytest.fixture(scope="session")
 def trained(csilab, tiny_networks):
     """The default link, trained briefly."""
-    result = csilab("train", *tiny_networks, pictures=True)
+    result = csilab("train", *tiny_networks, pictures=True, hard_column=True)
     assert result.code == 0, result.output
     return result
 

@@ -16,7 +16,7 @@ from csilab.channels.base import Split
 from csilab.channels.urban import UrbanMacro
 from csilab.experiment.config import option as read_option
 from csilab.link import ROLES
-from csilab.phy.air import Air
+from csilab.phy.air import Air, Conditions
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 
@@ -81,6 +81,14 @@ def uma():
 
 
 @pytest.fixture(scope="session")
+def hard():
+    """The air of `conditions=hard`, with any keys changed."""
+    return lambda system, **keys: Air(
+        system, None, Conditions(**read_option("conditions", "hard") | keys)
+    )
+
+
+@pytest.fixture(scope="session")
 def make_link(option, uma):
     """A link from the YAML files. Each part that learns is fitted, and its weights are shaken.
 
@@ -96,6 +104,7 @@ def make_link(option, uma):
         choices |= {"ports": "oversampled"}
         config = {g: option(g, name) | keys.get(f"{g}_keys", {}) for g, name in choices.items()}
         config["ports"]["count"] = count
+        config["conditions"] = option("conditions", keys.get("conditions", "ideal"))
         link = build_link(config | {"system": asdict(system), "seed": 0, "choices": choices})
         torch.manual_seed(0)
         for role, part in link.parts.items():

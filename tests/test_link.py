@@ -5,7 +5,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from csilab.either import EitherLink
 from csilab.errors import InputError
+from csilab.link import FeedbackLink
 from csilab.metrics.accuracy import nmse, sgcs
 from csilab.metrics.scoring import Scorer
 from csilab.phy.air import Air, Conditions, Snr
@@ -148,6 +150,50 @@ def check_leaks(link, uma, honest=True):
         assert torch.equal(first.estimate, third.estimate) == honest
 
 
+@pytest.mark.parametrize("mixed", [False, True], ids=["decoder", "either"])
+def test_only_reports_and_the_uplink_reach_the_base_station_on_blocks(make_link, uma, hard, mixed):
+    link = shared = make_link(PAPER, "antennas", "rel16", "decoder", conditions="hard")
+    air, pairs = hard(PAPER), uma(PAPER.regridded(1), 40)
+    batch, others = air.sound(Pair(*(x[:20] for x in pairs))), Pair(*(x[20:] for x in pairs))
+    if mixed:
+        own = make_link(PAPER, "periodogram", "rel17", "decoder", 16, conditions="hard")
+        link = EitherLink(own, shared)
+        terms = link.gate.terms(air.on_subbands(batch.uplink))
+        link.gate.fit(terms, terms[:, 1] - terms[:, 1].median())
+    first = link(batch)
+    for part in {link, shared}:
+        report = FeedbackLink.forward(part, batch).report
+        part.codebook.encode = lambda _, report=report: report
+    second = link(batch._replace(downlink=others.downlink, clean_uplink=others.uplink))
+    assert torch.equal(first.estimate, second.estimate) and torch.equal(first.error, second.error)
+    if not mixed:
+        return
+    chosen = first.own_ports
+    assert torch.equal(chosen, second.own_ports) and 0 < chosen.sum() < 20
+    # A user's estimate owes nothing to the report that it did not send.
+    for part, users in ((link, ~chosen), (shared, chosen)):
+        kept = part.codebook.encode
+        part.codebook.encode = lambda m, part=part: type(part.codebook).encode(
+            part.codebook, m._replace(channel=m.channel.roll(1, 0))
+        )
+        third, part.codebook.encode = link(batch), kept
+        assert torch.equal(first.estimate[users], third.estimate[users])
+        assert torch.equal(first.error[users], third.error[users])
+        assert not torch.equal(first.estimate[~users], third.estimate[~users])
+
+
+def test_a_drop_pays_for_the_shared_ports_and_each_users_own(make_link, uma, hard):
+    own = make_link(PAPER, "paired", "rel17", count=16, conditions="hard")
+    link = EitherLink(own, shared := make_link(PAPER, "antennas", "rel16", conditions="hard"))
+    batch = hard(PAPER).sound(uma(PAPER.regridded(1), 10))
+    assert_close(scores(link, batch)["sum_rate"], scores(shared, batch)["sum_rate"])
+    link.gate.weights[0] = 1
+    expected = scores(own, batch)["sum_rate"] * (840 - 80 - 32) / (840 - 80)
+    assert_close(scores(link, batch)["sum_rate"], expected)
+    lesser = link.searching("eigenvector")
+    assert (lesser.shared.codebook.search, link.shared.codebook.search) == ("plain", "joint")
+
+
 def test_scale_changes_no_port_and_no_report(link_of, uma, every_selector, every_reconstructor):
     link = link_of(every_selector, every_reconstructor)
     if link is None:
@@ -199,7 +245,7 @@ def test_a_ue_with_four_antennas_gets_up_to_four_layers(make_link, uma, selector
 
 def test_a_timing_offset_hurts_only_the_coherent_ue(make_link, uma):
     pair, losses = uma(PAPER, 50), []
-    late = Air(PAPER, conditions=Conditions(timing_offset_ns=130))
+    late = Air(PAPER, conditions=Conditions(timing_offset_ns=130, timing="extreme"))
     for search in ("coherent", "eigenvector"):
         link = make_link(PAPER, "paired", "ideal", codebook_keys={"search": search})
         plain, offset = (scores(link, air.sound(pair))["sgcs"].mean() for air in (Air(PAPER), late))

@@ -99,11 +99,69 @@ def test_seeds_splits_and_streams_share_no_noise():
 @pytest.mark.parametrize(
     ("csi_rs_db", "snr_db"), [(10, [10, 10]), ("budget", [35 - NOISE_DBM - g for g in (120, 140)])]
 )
-def test_all_ports_of_the_cell_share_its_power(pair, ports, power_on_air, csi_rs_db, snr_db):
-    air = Air(SYSTEM, Snr(csi_rs_db=csi_rs_db))
+def test_ports_share_a_given_number_of_elements(pair, ports, power_on_air, csi_rs_db, snr_db):
+    air = Air(SYSTEM, Snr(csi_rs_db=csi_rs_db), Conditions(pilot_elements=32))
     error = air.measure(air.sound(pair), ports).channel - ports.measure(unit_power(pair.downlink))
     expected = [10 * math.log10(power_on_air / (32 * 4)) - db for db in snr_db]
     assert by_group(error).tolist() == pytest.approx(expected, abs=0.06)
+
+
+@pytest.mark.parametrize("ports", [ANTENNAS, dft_ports(True), dft_ports()])
+def test_each_port_has_the_snr_of_one_data_element_in_each_block(hard, gaussian, ports):
+    air, downlink = hard(SYSTEM, timing_offset_ns=0), 1e-6 * unit_power(gaussian(200, 1, 32, 32))
+    batch = air.sound(Pair(downlink))
+    clean = air.beamform(batch, ports)
+    error = air.measure(batch, ports).channel - clean
+    snr_db = decibels(mean_power(clean).mean() / mean_power(error).mean())
+    assert float(snr_db) == pytest.approx(35 - NOISE_DBM - 120, abs=0.06)
+
+
+def test_a_blocks_sounding_has_the_snr_of_a_subcarrier_and_9_db(hard, gaussian):
+    pair = Pair(*(1e-6 * unit_power(gaussian(200, 1, 32, 32)) for _ in range(2)))
+    batch = hard(SYSTEM).sound(pair)
+    noise = mean_power(batch.uplink.channel - batch.clean_uplink).mean()
+    assert float(decibels(noise)) == pytest.approx(NOISE_DBM - 23 - 9, abs=0.06)
+    view = batch.on_subbands()
+    left = mean_power(view.uplink.channel - view.clean_uplink).mean()
+    assert float(left / view.uplink.noise_power[0]) == pytest.approx(1, abs=0.02)
+    assert float(left / noise) == pytest.approx(1 / 4, abs=0.01)
+
+
+def test_calibration_errors_are_normal_and_flat_over_the_band(hard):
+    pair = Pair(*torch.ones(2, 500, 2, 32, 32, dtype=torch.complex64))
+    batch = hard(System(ue_antennas=2), uplink_timing_offset_ns=0).sound(pair)
+    errors = batch.clean_uplink
+    assert torch.equal(errors, errors[:, :1, :, :1].expand_as(errors))
+    gain_db, phase_deg = decibels(power(errors[:, 0, :, 0])), errors[:, 0, :, 0].angle().rad2deg()
+    assert [float(gain_db.std()), float(phase_deg.std())] == pytest.approx([0.7, 5], rel=0.03)
+    assert torch.corrcoef(torch.stack([gain_db.flatten(), phase_deg.flatten()]))[0, 1].abs() < 0.03
+    assert torch.equal(batch.downlink, pair.downlink)
+
+
+def test_the_two_clocks_are_uniform_and_independent(hard):
+    air = hard(SYSTEM, csi_rs_noise=False, calibration_gain_db=0, calibration_phase_deg=0)
+    batch = air.sound(Pair(*torch.ones(2, 2000, 1, 32, 32, dtype=torch.complex64)))
+    delays_ns = [
+        -1e9 * (x[:, 0, 0, 1] / x[:, 0, 0, 0]).angle() / (2 * math.pi * 180e3)
+        for x in (air.measure(batch, ANTENNAS).channel, batch.clean_uplink)
+    ]
+    for each in delays_ns:
+        assert_close(each.sort().values, torch.linspace(-130, 130, 2000), atol=9, rtol=0)
+    assert torch.corrcoef(torch.stack(delays_ns))[0, 1].abs() < 0.07
+
+
+def test_hard_conditions_take_the_given_snrs_where_there_is_no_budget(hard):
+    conditions = hard(SYSTEM).conditions
+    given = Air(SYSTEM, Snr(3, downlink_db=12), conditions, has_path_loss=False).snr
+    assert (given.db, given.csi_rs_db) == (3, 12)
+    assert Air(SYSTEM, Snr(3), conditions, has_path_loss=False).snr == Snr(3)
+
+
+def test_subband_centers_are_refused_under_hard_conditions(hard, pair):
+    with pytest.raises(InputError, match="last axis of 32 resource blocks, not 8"):
+        hard(SYSTEM).sound(pair)
+    with pytest.raises(InputError, match="does not divide the 13 resource blocks"):
+        hard(System(subbands=13, resource_blocks_per_subband=1))
 
 
 def test_power_loading_gains_nothing_for_free(pair, gaussian):
@@ -118,14 +176,14 @@ def test_power_loading_gains_nothing_for_free(pair, gaussian):
 
 def test_the_base_station_takes_the_pilot_snr_from_its_uplink(pair):
     air = Air(SYSTEM, Snr("budget", csi_rs_db="budget"))
-    found = air.expected_pilot_noise(air.sound(pair).uplink, torch.device("cpu"))
+    found = air.expected_pilot_noise(air.sound(pair).uplink, 32, True, torch.device("cpu"))
     expected = NOISE_DBM - 35 + 120 - 10 * math.log10(32 * 4)
     assert float(decibels(found[:200]).mean()) == pytest.approx(expected, abs=0.1)
     assert (found > 0).all() and found.isfinite().all()
 
 
 def test_a_timing_offset_is_a_delay(pair):
-    air = Air(SYSTEM, conditions=Conditions(timing_offset_ns=130))
+    air = Air(SYSTEM, conditions=Conditions(timing_offset_ns=130, timing="extreme"))
     offsets_hz = (torch.arange(8) - 3.5) * 720e3
     batch, ramp = air.sound(pair), phasor(-2 * math.pi * offsets_hz * 130e-9)
     measured = air.measure(batch, ANTENNAS).channel
