@@ -26,7 +26,7 @@ from csilab.experiment.build import build_part
 from csilab.experiment.config import option
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import paired_ratio
-from csilab.phy.air import Air, Conditions, Snr
+from csilab.phy.air import Air, Snr
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 from csilab.reconstructors.lmmse import Lmmse

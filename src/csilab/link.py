@@ -142,7 +142,11 @@ class FeedbackLink(nn.Module):
         plain antennas is held over its subband, as the standard has it.
         """
         precoders, points = batch.air.precoders, batch.downlink.shape[-1]
-        smooth = self.selector.beamformed and estimate.shape[-1] == self.system.subbands
+        length, subbands = estimate.shape[-1], self.system.subbands
+        finer = self.reconstructor.on_blocks and self.system.blocks % length == 0
+        if length not in (1, subbands, self.codebook.pmi_subbands) and not finer:
+            raise InputError(f"the estimate has {length} subbands, and the system {subbands}")
+        smooth = self.selector.beamformed and length == subbands
         if smooth and not self.reconstructor.on_blocks:
             return held(interpolated(estimate, precoders), points)
         layers = pooled(estimate.flatten(0, 1)[:, None], precoders, 1)

@@ -41,7 +41,7 @@ def common_delay(channel: PortChannel) -> Float[Tensor, " sample"]:
 
 def retimed(channel: PortChannel) -> PortChannel:
     """The channel with its `common_delay` taken out."""
-    turns = common_delay(channel)[:, None] * from_middle(channel.shape[-1]).to(channel.real)
+    turns = common_delay(channel)[:, None] * from_middle(channel.shape[-1], channel.device).float()
     return channel * phasor(2 * math.pi * turns)[:, None, None]
 
 

@@ -1,7 +1,7 @@
 """The `baselines` group: the methods that stand beside the configured link in every table."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -75,7 +75,7 @@ class Baseline(NamedTuple):
 Built = tuple[Config, FeedbackLink, str | None]
 """One setting of a baseline: its config, its link and its note."""
 
-RunLoader = Callable[[str, str], tuple[Config, FeedbackLink]]
+RunLoader = Callable[[str, str, Config], tuple[Config, FeedbackLink]]
 
 
 def plan_baselines(
@@ -87,29 +87,15 @@ def plan_baselines(
     """
     baselines, reasons, taken = {}, {}, {method_name(config)}
     hard = build_conditions(config).ue_searches
-    other = [each for each in link.codebook.searches if each != link.codebook.search]
-    for key, values in config["baselines"].items():
-        if values is None:
+    other = next((s for s in link.codebook.searches if hard and s != link.codebook.search), None)
+    for key, entry in _entries(config, link):
+        if entry.other_search and other is None:
             continue
-        entry = construct(f"baselines.{key}", Entry, values)
-        entry.check(f"baselines.{key}")
-        kinds = [kind.__name__ for part in link.parts.values() for kind in type(part).__mro__]
-        dropped = entry.follows and config["baselines"].get(entry.follows) is None
-        if (
-            dropped
-            or entry.beside not in (None, *kinds)
-            or (entry.other_search and not (hard and other))
-        ):
-            continue
-        if entry.run is not None and values.keys() - {"run", "name"}:
-            raise InputError(f"baselines.{key} names a run, so it takes no other key than name")
         try:
-            trained = None if entry.run is None else load(key, entry.run)
+            trained = None if entry.run is None else load(f"baselines.{key}.run", entry.run, config)
             base, own = (trained[0], []) if trained else _configured(config, link, entry)
-            method = method_name(base)
+            method = method_name(base) + f" ({other})" * entry.other_search
             distinct = trained or entry.name or (hard and entry.within_payload)
-            if entry.other_search:
-                method = f"{method} ({other[0]})"
             if entry.set or (method in taken and distinct):
                 method = f"{method} ({key})"
             if method in taken:
@@ -127,8 +113,10 @@ def plan_baselines(
                 else _built(base, own, link, entry)
             )
             if entry.other_search:
-                found = [(c, _with_search(each, other[0]), note) for c, each, note in found]
-            elif hard and "codebook.search" not in dict(flattened(entry.set)):
+                found = [(c, _with_search(each, other), note) for c, each, note in found]
+            elif hard and "codebook.search" not in dict(
+                [*flattened(entry.set), *flattened(entry.best_of)]
+            ):
                 found = [variant for each in found for variant in _each_search(*each)]
             name = None if entry.name is None else str(entry.name)
             candidates = [Candidate(c, Method(method, each, note, name)) for c, each, note in found]
@@ -138,8 +126,23 @@ def plan_baselines(
     return baselines, reasons
 
 
-def _with_search(link: FeedbackLink, search: str) -> FeedbackLink:
-    if search not in link.codebook.searches:
+def _entries(config: Config, link: FeedbackLink) -> Iterator[tuple[str, Entry]]:
+    """The entries that are not dropped, and that belong beside this link."""
+    kinds = [kind.__name__ for part in link.parts.values() for kind in type(part).__mro__]
+    for key, values in config["baselines"].items():
+        if values is None:
+            continue
+        entry = construct(f"baselines.{key}", Entry, values)
+        entry.check(f"baselines.{key}")
+        if entry.run is not None and values.keys() - {"run", "name"}:
+            raise InputError(f"baselines.{key} names a run, so it takes no other key than name")
+        dropped = entry.follows and config["baselines"].get(entry.follows) is None
+        if not dropped and entry.beside in (None, *kinds):
+            yield key, entry
+
+
+def _with_search(link: FeedbackLink, search: str | None) -> FeedbackLink:
+    if search is None or search not in link.codebook.searches:
         raise InputError(f"its codebook has no search {search}")
     return link.searching(search)
 

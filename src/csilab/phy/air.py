@@ -223,5 +223,5 @@ class Air:
         normal = noise.normal(stream, channel[:, :1, :1, :1])
         uniform = self.conditions.timing == "uniform"
         delay_s = 1e-9 * most_ns * (normal.angle() / math.pi if uniform else normal.real.sign())
-        offsets_hz = self.grid.subband_hz * from_middle(self.grid.subbands).to(delay_s)
+        offsets_hz = self.grid.subband_hz * from_middle(self.grid.subbands, channel.device).float()
         return channel * phasor(-2 * math.pi * offsets_hz * delay_s)

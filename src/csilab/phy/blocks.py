@@ -60,7 +60,8 @@ def averaged(values: Complex[Tensor, "... block"], groups: int) -> Tensor:
     """The mean over each of `groups` equal parts of the band."""
     if (blocks := values.shape[-1]) == groups:
         return values
-    return values @ held(torch.eye(groups).to(values), blocks).T * (groups / blocks)
+    members = held(torch.eye(groups, dtype=values.dtype, device=values.device), blocks)
+    return values @ members.T * (groups / blocks)
 
 
 def pooled(

@@ -33,8 +33,8 @@ def axis_grid(size: int, oversampling: int) -> Float[Tensor, " frequency"]:
     return torch.fft.fftfreq(size * oversampling if size > 1 else 1)
 
 
-def from_middle(size: int) -> Float[Tensor, " position"]:
-    return torch.arange(size, dtype=torch.float64) - (size - 1) / 2
+def from_middle(size: int, device: torch.device | None = None) -> Float[Tensor, " position"]:
+    return torch.arange(size, dtype=torch.float64, device=device) - (size - 1) / 2
 
 
 def centered_dft(size: int, oversampling: int = 1) -> Complex[Tensor, "frequency position"]:

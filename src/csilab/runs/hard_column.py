@@ -61,7 +61,7 @@ def _compare(plan: Plan) -> Comparison:
     config = hardened(plan.config)
     data, link = build_data(config, plan.data.device), build_link(config)
     load_parts(link, states(plan.link), "the link")
-    baselines, left_out = plan_baselines(config, link, data.has_uplink, plan.baseline_run)
+    baselines, left_out = plan_baselines(config, link, data.has_uplink, plan.other_run)
     for baseline in baselines.values():
         fit_baseline(baseline, data, config["seed"])
     return compare(config, link, baselines, left_out, data.batches(Split.TEST), data)

@@ -57,7 +57,8 @@ class Plan:
         if config.get("shared_run") is not None:
             if config["choices"]["conditions"] != HARD:
                 raise InputError("shared_run weighs what ports cost, so it needs conditions=hard")
-            self.link = EitherLink(self.link, self._trained("shared_run", config["shared_run"])[1])
+            _, shared = self.other_run("shared_run", config["shared_run"], config)
+            self.link = EitherLink(self.link, shared)
         self.notes += [part.caveat for part in self.link.to(device).parts.values() if part.caveat]
         self.data = build_data(config, device)
         source = self.data.source
@@ -70,7 +71,7 @@ class Plan:
         self.in_splits = self.trains or not isinstance(source, Stored) or self._trained_on_source()
         self.stages, self.unread = self._plan_stages(started)
         self.baselines, self.left_out = plan_baselines(
-            config, self.link, source.has_uplink, self.baseline_run
+            config, self.link, source.has_uplink, self.other_run
         )
         self.to_fit = [key for key in list(self.baselines) if not self._has_weights(key)]
         self.unread = self._unread() | self.unread
@@ -96,13 +97,11 @@ class Plan:
         self.files[key] = file_digest(checkpoint.locate(run, key))[:20]
         return self.runs.setdefault(f"{key}={run}", checkpoint.read(run, self.named, key))
 
-    def baseline_run(self, key: str, run: str) -> tuple[Config, FeedbackLink]:
-        """The config and the link of a baseline that names a trained run."""
-        return self._trained(f"baselines.{key}.run", run)
-
-    def _trained(self, key: str, run: str) -> tuple[Config, FeedbackLink]:
+    def other_run(self, key: str, run: str, job: Config) -> tuple[Config, FeedbackLink]:
+        """The config and the link of the run that `key` names, under the conditions of `job`."""
         stored = self._read(key, run)
         assert stored is not None
+        stored = stored._replace(config=stored.config | {"conditions": job["conditions"]})
         trained, ours = stored.link(f"{key}={run}"), self.link.system
         if changed := differences(System(**stored.config["system"]).geometry, ours.geometry):
             raise InputError(f"system.{changed[0]} does not fit {key}={run}")
