@@ -113,6 +113,7 @@ def make_link(option, uma):
                 OWN[role].fit(link, [train], [Air(system).sound(uma(system, 16, Split.VALIDATION))])
             for weight in part.parameters():
                 weight += 0.3 * torch.randn_like(weight) / math.sqrt(math.prod(weight.shape[1:]))
+        getattr(link.reconstructor, "knows_uplink", torch.ones(())).fill_(True)
         return link.eval().requires_grad_(False)
 
     return make

@@ -157,9 +157,9 @@ def test_only_reports_and_the_uplink_reach_the_base_station_on_blocks(make_link,
     batch, others = air.sound(Pair(*(x[:20] for x in pairs))), Pair(*(x[20:] for x in pairs))
     if mixed:
         own = make_link(PAPER, "periodogram", "rel17", "decoder", 16, conditions="hard")
-        link = EitherLink(own, shared)
-        terms = link.gate.terms(air.on_subbands(batch.uplink))
-        link.gate.fit(terms, terms[:, 1] - terms[:, 1].median())
+        link = EitherLink(own, [shared])
+        link.gate.weights[1, 0] = 1
+        link.gate.prices[0] = link.gate.terms(air.on_subbands(batch.uplink))[:, 1].median()
     first = link(batch)
     for part in {link, shared}:
         report = FeedbackLink.forward(part, batch).report
@@ -168,8 +168,8 @@ def test_only_reports_and_the_uplink_reach_the_base_station_on_blocks(make_link,
     assert torch.equal(first.estimate, second.estimate) and torch.equal(first.error, second.error)
     if not mixed:
         return
-    chosen = first.own_ports
-    assert torch.equal(chosen, second.own_ports) and 0 < chosen.sum() < 20
+    chosen = first.pilots.chosen == 0
+    assert torch.equal(first.pilots.chosen, second.pilots.chosen) and 0 < chosen.sum() < 20
     # A user's estimate owes nothing to the report that it did not send.
     for part, users in ((link, ~chosen), (shared, chosen)):
         kept = part.codebook.encode
@@ -182,16 +182,26 @@ def test_only_reports_and_the_uplink_reach_the_base_station_on_blocks(make_link,
         assert not torch.equal(first.estimate[~users], third.estimate[~users])
 
 
-def test_a_drop_pays_for_the_shared_ports_and_each_users_own(make_link, uma, hard):
-    own = make_link(PAPER, "paired", "rel17", count=16, conditions="hard")
-    link = EitherLink(own, shared := make_link(PAPER, "antennas", "rel16", conditions="hard"))
-    batch = hard(PAPER).sound(uma(PAPER.regridded(1), 10))
-    assert_close(scores(link, batch)["sum_rate"], scores(shared, batch)["sum_rate"])
-    link.gate.weights[0] = 1
-    expected = scores(own, batch)["sum_rate"] * (840 - 80 - 32) / (840 - 80)
-    assert_close(scores(link, batch)["sum_rate"], expected)
-    lesser = link.searching("eigenvector")
-    assert (lesser.shared.codebook.search, link.shared.codebook.search) == ("plain", "joint")
+def test_a_drop_pays_for_each_users_own_ports_and_once_for_shared_ones(make_link, uma, hard):
+    links = [make_link(PAPER, "paired", "rel17", count=n, conditions="hard") for n in (16, 8)]
+    links.append(make_link(PAPER, "antennas", "rel16", conditions="hard"))
+    link, batch = EitherLink(links[0], links[1:]), hard(PAPER).sound(uma(PAPER.regridded(1), 10))
+    outcomes, scorer = link.outcomes(batch), Scorer(batch)
+    for place, each in enumerate(links):
+        found, expected = (
+            scorer(link.merged(outcomes, torch.full((10,), place))),
+            scores(each, batch),
+        )
+        for name in ("sum_rate", "rate", "bits"):
+            assert_close(found[name], expected[name])
+    chosen = torch.zeros(10, dtype=torch.long)
+    chosen[batch.drops] = torch.tensor([[0, 0, 1, 1, 1], [0, 1, 2, 2, 2]])
+    outcome = link.merged(outcomes, chosen)
+    net = scorer(outcome)["sum_rate"] / scorer.user_rates(outcome.estimate).sum(1)
+    assert_close(net, 1 - torch.tensor([32 + 24, 16 + 8 + 32]) / 840)
+    for search, expected in (("timed", "joint"), ("eigenvector", "plain")):
+        found = [each.codebook.search for each in link.searching(search).links]
+        assert found == [search, search, expected]
 
 
 def test_scale_changes_no_port_and_no_report(link_of, uma, every_selector, every_reconstructor):

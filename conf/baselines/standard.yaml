@@ -12,12 +12,12 @@
 #   follows: another entry; to drop that one drops this one too.
 #   fit_samples: fit on only the first so many training samples, which is enough for a mean power.
 #   other_search: its UE has the other search that a phone may have; only under hard conditions.
-no_reconstructor: {selector: link, codebook: link}
-mean_error:
-  {selector: link, codebook: link, reconstructor: mean_error, beside: Decoder, fit_samples: 10240}
+#   mean_error: where the link gives the precoder an error covariance, a second row gives it this
+#     baseline's mean one, from validation samples.
+no_reconstructor: {selector: link, codebook: link, mean_error: true}
 other_ue: {selector: link, codebook: link, reconstructor: link, other_search: true}
 other_ue_no_reconstructor:
-  {selector: link, codebook: link, other_search: true, beside: Decoder, follows: other_ue}
+  {selector: link, codebook: link, other_search: true, mean_error: true, beside: Decoder, follows: other_ue}
 strongest: {selector: strongest}
 paired: {selector: paired}
 static: {selector: static, fit_samples: 10240}
@@ -41,3 +41,4 @@ rel16:
   codebook: rel16
   best_of: {codebook: {param_combination: [1, 2, 3, 4, 5, 6, 7, 8], r: [1, 2]}}
   within_payload: true
+  mean_error: true

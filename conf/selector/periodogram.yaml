@@ -8,6 +8,6 @@ estimator: {_target_: csilab.selectors.covariance.closed_form.PeriodogramCovaria
 designer: {_target_: csilab.selectors.covariance.designer.PortDesigner}
 beamforming: eigen  # or dft, for a base station that is limited to DFT ports
 loading: spread  # of eigen-ports: spread, diagonal or none
-ue: coherent  # the search that the ports are designed for: coherent, timed or eigenvector
+ue: null  # the search that the ports suit: coherent, timed or eigenvector; null: the conditions'
 weighting: true  # favor the directions in which an error causes interference
 sharpness: 1.5  # the power to which the periodogram is raised

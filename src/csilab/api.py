@@ -77,7 +77,7 @@ def simulate(num_samples: int, *overrides: str) -> Pair:
     """
     _only(overrides, ("system", "channel", "conditions", "seed", "same_draws"))
     with _command("simulate", [*overrides, f"num_samples={num_samples}"]) as cfg:
-        count, blocks = file_blocks(in_force(resolved(cfg), False), source := _source(cfg))
+        count, blocks = file_blocks(in_force(resolved(cfg)), source := _source(cfg))
     return gathered(blocks, (1 + source.has_uplink, count, *source.system.sample_shape), CPU)
 
 

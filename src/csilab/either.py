@@ -1,18 +1,19 @@
-"""A link in which the base station chooses, for each user, between two links."""
+"""A link in which the base station chooses, for each user, among several links."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.phy.air import Batch
 from csilab.phy.dft import DftBasis
-from csilab.phy.linalg import divide, mean_power, per_sample, unit_power
+from csilab.phy.linalg import divide, mean_power, unit_power
 from csilab.phy.records import Report, Uplink
-from csilab.phy.selection import Outcome, Selection
+from csilab.phy.selection import Outcome, Pilots, Selection
 from csilab.phy.system import System
 
 SHARES = (1 / 128, 1 / 32, 1 / 8, 1 / 4)
@@ -22,17 +23,19 @@ RIDGE = 1e-3
 
 
 class Gate(nn.Module):
-    """Predicts from a noisy uplink what ports of its own would add to a user's rate.
+    """Predicts from a noisy uplink a user's rate on each link, and takes the best at its `prices`.
 
     The prediction is quadratic in the uplink's SNR and in how concentrated its power is.
     """
 
     weights: Tensor
+    prices: Tensor
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, links: int) -> None:
         super().__init__()
         self.basis = DftBasis(system, 1)
-        self.register_buffer("weights", torch.zeros((len(SHARES) + 2) ** 2))
+        self.register_buffer("weights", torch.zeros((len(SHARES) + 2) ** 2, links))
+        self.register_buffer("prices", torch.zeros(links))
 
     def terms(self, uplink: Uplink) -> Float[Tensor, "sample term"]:
         powers = self.basis.grid_power(unit_power(uplink.channel), paired=True).flatten(1)
@@ -42,71 +45,82 @@ class Gate(nn.Module):
         features = torch.cat([torch.ones_like(snr), snr.log10() / 2 - 1, 2 * held - 1], 1)
         return (features[:, :, None] * features[:, None]).flatten(1)
 
-    def fit(self, terms: Tensor, gains: Float[Tensor, " sample"]) -> None:
-        """Ridge regression of `gains`, which are net of what the ports cost."""
+    def fit(self, terms: Tensor, rates: Float[Tensor, "sample link"]) -> None:
+        """Ridge regression of each link's rate."""
         terms, ridge = terms.double(), RIDGE * torch.eye(terms.shape[1], device=terms.device)
-        gram, moments = terms.T @ terms / len(terms), terms.T @ gains.double() / len(terms)
+        gram, moments = terms.T @ terms / len(terms), terms.T @ rates.double() / len(terms)
         self.weights.copy_(torch.linalg.solve(gram + ridge, moments))
 
-    def forward(self, uplink: Uplink) -> Bool[Tensor, " sample"]:
-        return self.terms(uplink) @ self.weights > 0
+    def forward(self, batch: Batch) -> Int[Tensor, " sample"]:
+        uplink = batch.air.on_subbands(batch.uplink)
+        assert uplink is not None
+        return (self.terms(uplink) @ self.weights - self.prices).argmax(1)
 
 
 class EitherLink(FeedbackLink):
-    """Each user gets ports of its own from the link `own`, or reports on the link `shared`.
+    """Each user gets the link `first` or one of the `others`, as the `gate` decides.
 
-    The `gate` decides before any CSI-RS is sent, from the user's uplink alone. A user's estimate
-    and bits are those of its one link. The shared ports are always sent, and always paid for.
-    The precoder gets error covariances only if both links give them.
+    It decides before any CSI-RS is sent, from the user's uplink alone. A user's estimate and bits
+    are those of its one link. A drop pays for each user's own ports, and once for each set of
+    shared ports that it uses. The precoder gets error covariances only if every link gives them.
     """
 
-    def __init__(self, own: FeedbackLink, shared: FeedbackLink) -> None:
-        if not (own.needs_uplink and own.selector.beamformed) or shared.selector.beamformed:
-            raise InputError(
-                "shared_run needs a link whose ports follow the uplink, and a run that has "
-                "selector=antennas"
-            )
-        if own.codebook.rank != shared.codebook.rank or None in (
-            own.codebook.max_bits,
-            shared.codebook.max_bits,
-        ):
-            raise InputError("shared_run needs two links of one rank, each with a size in bits")
-        super().__init__(own.system, own.selector, own.codebook, own.reconstructor, own.num_ports)
-        self.shared, self.gate = shared, Gate(own.system)
+    def __init__(self, first: FeedbackLink, others: Sequence[FeedbackLink]) -> None:
+        codebooks = [link.codebook for link in (first, *others)]
+        if len({each.rank for each in codebooks}) > 1 or not all(c.max_bits for c in codebooks):
+            raise InputError("alternatives must have the link's rank, and all a size in bits")
+        super().__init__(
+            first.system, first.selector, first.codebook, first.reconstructor, first.num_ports
+        )
+        self.others, self.gate = nn.ModuleList(others), Gate(first.system, len(codebooks))
+
+    @property
+    def links(self) -> list[FeedbackLink]:
+        return [self, *(each for each in self.others if isinstance(each, FeedbackLink))]
+
+    @property
+    def needs_uplink(self) -> bool:
+        return True
 
     @property
     def gives_error(self) -> bool:
-        return super().gives_error and self.shared.gives_error
+        return all(link.reconstructor.gives_error for link in self.links)
 
     def searching(self, search: str) -> Self:
-        """A UE with the lesser search for the one report has it for the other too."""
-        other, theirs = super().searching(search), self.shared.codebook.searches
-        if theirs:
-            place = min(self.codebook.searches.index(search), len(theirs) - 1)
-            other.shared = self.shared.searching(theirs[place])
+        """Each link that has this search takes it. If it is new, the rest take their other one."""
+
+        def changed(link: FeedbackLink) -> FeedbackLink:
+            own = link.codebook
+            rest = [each for each in own.searches if each != own.search]
+            if search in own.searches:
+                return link.searching(search)
+            return link.searching(rest[0]) if rest and search != self.codebook.search else link
+
+        other = super().searching(search)
+        other.others = nn.ModuleList(map(changed, self.links[1:]))
         return other
 
-    def both(self, batch: Batch, selection: Selection | None = None) -> tuple[Outcome, Outcome]:
-        """Every user on each of the two links."""
-        return super().forward(batch, selection), self.shared(batch)
+    def outcomes(self, batch: Batch, selection: Selection | None = None) -> list[Outcome]:
+        """Every user on each of the links."""
+        return [super().forward(batch, selection), *(link(batch) for link in self.others)]
+
+    def merged(self, outcomes: Sequence[Outcome], chosen: Int[Tensor, " sample"]) -> Outcome:
+        """Each user's own part of the `outcomes`."""
+        samples = torch.arange(len(chosen), device=chosen.device)
+
+        def picked(values: Sequence[Tensor | None]) -> Tensor | None:
+            given = [each for each in values if each is not None]
+            return torch.stack(given)[chosen, samples] if len(given) == len(values) else None
+
+        fields, bits = zip(*(each.report for each in outcomes), strict=True)
+        return outcomes[0]._replace(
+            report=Report(fields, picked(bits)),
+            estimate=torch.stack([each.estimate for each in outcomes])[chosen, samples],
+            coherent=False,
+            error=picked([each.error for each in outcomes]),
+            pilots=Pilots([each.selection.ports for each in outcomes], chosen),
+        )
 
     @torch.no_grad()
     def forward(self, batch: Batch, selection: Selection | None = None) -> Outcome:
-        own, shared = self.both(batch, selection)
-        chosen = self.gate(batch.air.on_subbands(batch.uplink))
-
-        def either(ours: Tensor | None, theirs: Tensor | None) -> Tensor | None:
-            if ours is None or theirs is None:
-                return None
-            return torch.where(per_sample(chosen, ours), ours, theirs)
-
-        return own._replace(
-            report=Report(
-                (own.report.fields, shared.report.fields),
-                either(own.report.bits, shared.report.bits),
-            ),
-            estimate=torch.where(per_sample(chosen, own.estimate), own.estimate, shared.estimate),
-            coherent=False,
-            error=either(own.error, shared.error),
-            own_ports=chosen,
-        )
+        return self.merged(self.outcomes(batch, selection), self.gate(batch))

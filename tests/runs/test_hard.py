@@ -176,8 +176,8 @@ def test_what_would_have_no_effect_is_refused(csilab, pairs_file):
         "replaces"
     )
     assert csilab("evaluate", *REL16, "+codebook.on_blocks=true").refused("resource_blocks")
-    assert csilab("evaluate", "shared_run=builtin:decoder").refused("needs conditions=hard")
-    assert csilab("evaluate", HARD, "shared_run=builtin:paper").refused("selector=antennas")
+    assert csilab("evaluate", "alternatives=[builtin:decoder]").refused("need conditions=hard")
+    assert csilab("evaluate", HARD, "alternatives=builtin:paper").refused("square brackets")
     assert csilab("evaluate", "run=builtin:best").refused("builtin:decoder", "builtin:paper")
 
 
@@ -185,10 +185,10 @@ def test_the_choice_between_two_links_loses_to_neither(csilab):
     sizes = ["data.val_samples=600", "data.test_samples=500", HARD, *ALONE]
     own = ["selector=paired", "codebook=rel17", "ports.count=16"]
     shared = ["run=builtin:decoder", "reconstructor.error=false"]
-    either = csilab("evaluate", *sizes, *own, "shared_run=builtin:decoder")
+    either = csilab("evaluate", *sizes, *own, "alternatives=[builtin:decoder]")
     best = max(csilab("evaluate", *sizes, *each).link["sum_rate"] for each in (own, shared))
-    assert either.link["sum_rate"] > 0.995 * best and either.link["own_ports"] < 0.5
-    assert either.link["method"] == "paired+rel17+none or shared"
+    assert either.link["sum_rate"] > 0.995 * best and either.link["own_ports"] < 8
+    assert either.link["method"] == "paired+rel17+none or another"
 
 
 @pytest.mark.parametrize("name", sorted(catalog()))

@@ -14,6 +14,7 @@ from csilab.data.batches import Batches
 from csilab.either import EitherLink
 from csilab.errors import check_choice
 from csilab.evaluation.choice import Chooser
+from csilab.evaluation.gating import fit_gate
 from csilab.evaluation.instant import score
 from csilab.experiment.build import method_name
 from csilab.experiment.contest import compare, fit_baseline
@@ -99,7 +100,7 @@ def _work(plan: Plan, test: Batches, estimates: Path | None, tracker: Tracker) -
     validation = data if plan.in_splits else None
     table = compare(config, link, plan.baselines, plan.left_out, test, validation)
     (rows, samples, remarks), hard = with_hard_column(plan, table)
-    extras |= {"conditions": conditions_note(plan), **hard}
+    extras |= {"conditions": conditions_note(config, data), **hard}
     metrics = {"rows": rows, "samples": len(test.samples), **extras, "notes": notes + remarks}
     with atomic(folder / SAMPLES) as file:
         arrays: Any = {f"{n}/{m}": v for n, each in samples.items() for m, v in each.items()}
@@ -128,5 +129,5 @@ def _learn(plan: Plan, test: Batches, own: Path, curve: Callable[[str, Record], 
         plan.data.release()
     if isinstance(link := plan.link, EitherLink):
         validation = plan.data if plan.in_splits else None
-        Chooser(validation, test, link.codebook.rank).fit_gate(link)
+        fit_gate(link, Chooser(validation, test, link.codebook.rank))
     return notes

@@ -16,7 +16,7 @@ from csilab.runs.folder import output_folder, tidy
 
 @tidy()
 def run(cfg: DictConfig) -> None:
-    config = in_force(resolved(cfg), beamformed=False)
+    config = in_force(resolved(cfg))
     source = build_source(config)
     unread = by_source(source) | dict.fromkeys(TRAINER_KEYS, "nothing is trained")
     unread |= by_simulation(config["conditions"])

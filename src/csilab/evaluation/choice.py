@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from csilab.channels.base import Samples, Split
 from csilab.channels.urban import UrbanMacro
 from csilab.data.batches import Batches
 from csilab.data.memory import InMemory
 from csilab.data.splits import Splits
-from csilab.either import EitherLink
-from csilab.errors import InputError
 from csilab.kernels.parallel import map_batches
 from csilab.link import FeedbackLink
 from csilab.metrics.accuracy import sgcs
@@ -25,8 +22,9 @@ from csilab.phy.conditions import AUTO
 from csilab.phy.linalg import subband_layers
 from csilab.phy.records import ErrorCovariance, Estimate, Pair
 from csilab.phy.system import System
+from csilab.reconstructors.mean_error import MeanError
 
-SGCS_SAMPLES, RATE_SAMPLES, GATE_SAMPLES = 250, 1000, 2560
+SGCS_SAMPLES, RATE_SAMPLES = 250, 1000
 SGCS_MARGIN = 0.04
 """A setting whose SGCS is further below the best one's is not tried for its sum rate."""
 
@@ -81,7 +79,7 @@ class Chooser:
             layers = subband_layers(batch.downlink, self.rank)
             return torch.stack([sgcs(layers, link(batch).estimate).mean(1) for link in links])
 
-        batches = self._batches(SGCS_SAMPLES).sized_for(*links)
+        batches = self.batches(SGCS_SAMPLES).sized_for(*links)
         return torch.cat(list(batches.map(sums)), 1).mean(1).tolist()
 
     def _tuned(self, link: FeedbackLink | None) -> tuple[float, Tuning]:
@@ -94,10 +92,10 @@ class Chooser:
             if link is None:
                 return partial(_sum_rate, scorer, scorer.perfect(), None, 1.0)
             outcome = link(batch)
-            net = scorer.data_shares(outcome.selection.ports, outcome.own_ports)[1]
+            net = scorer.data_shares(outcome.selection.ports, outcome.pilots)[1]
             return partial(_sum_rate, scorer, outcome.estimate, outcome.error, net)
 
-        runs = list(self._batches(RATE_SAMPLES).sized_for(*filter(None, [link])).map(run))
+        runs = list(self.batches(RATE_SAMPLES).sized_for(*filter(None, [link])).map(run))
 
         @cache
         def rate(tuning: Tuning) -> float:
@@ -111,30 +109,22 @@ class Chooser:
             best = better
         return rate(best), best
 
-    def fit_gate(self, link: EitherLink) -> None:
-        """Teach the gate what ports of its own add to each user, as a mean over the searches."""
-        links = [link.searching(each) for each in link.codebook.searches] or [link]
-        cost = self.air.port_cost * link.num_ports
+    def with_mean_error(self, method: Method) -> Method:
+        """The same report, with its mean error covariance for the precoder."""
+        system = method.link.system
+        mean = MeanError(system).to(self.device)
+        link = FeedbackLink(
+            system, method.link.selector, method.link.codebook, mean, method.link.num_ports
+        )
+        batches = self.batches(RATE_SAMPLES).sized_for(link)
+        mean.fit(batches.map(lambda batch: (link.evidence(batch), batch.downlink)))
+        name = method.name and f"{method.name} with its mean error"
+        return self.best(
+            [Method(method.method.replace("+none", "+mean_error"), link, method.note, name)]
+        )
 
-        def examples(batch: Batch) -> tuple[Tensor, Tensor]:
-            scorer, uplink = Scorer(batch, self.rank), self.air.on_subbands(batch.uplink)
-            assert uplink is not None
-            rates = [
-                torch.stack([scorer.user_rates(o.estimate) for o in each.both(batch)])
-                for each in links
-            ]
-            own, shared = torch.stack(rates).mean(0)
-            # The ports' elements are lost to every user of the drop.
-            gains = own - shared - cost * shared.sum(1, keepdim=True)
-            return link.gate.terms(uplink)[batch.drops.flatten()], gains.flatten()
-
-        if not self.has_sum_rate:
-            raise InputError("shared_run chooses by the sum rate, and this job has none")
-        batches = self._batches(GATE_SAMPLES).sized_for(link)
-        found = batches.map(lambda batch: examples(batch) if len(batch.drops) else None)
-        link.gate.fit(*map(torch.cat, zip(*filter(None, found), strict=True)))
-
-    def _batches(self, count: int) -> Batches:
+    def batches(self, count: int) -> Batches:
+        """The first samples that it chooses on."""
         if count not in self._held:
             samples, seed = self._samples(count), self.validation.seed if self.validation else 0
             self._held[count] = Batches(samples, self.air, seed, Split.VALIDATION, self.device)

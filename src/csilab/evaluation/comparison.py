@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from csilab.data.batches import Batches
 from csilab.evaluation.choice import Method
 from csilab.evaluation.instant import PERFECT, score
@@ -41,3 +43,30 @@ def rows(
             | {"link_ratio": ratio, "link_ratio_ci95": half, **tuning._asdict(), "note": note}
         )
     return table
+
+
+def search_notes(
+    methods: Sequence[Method], samples: dict[str, Samples], standards: Sequence[str]
+) -> list[str]:
+    """The first link's ratios with each search: to the `standards`, and to its bare report."""
+    own, codebook = methods[0], methods[0].link.codebook
+    if not codebook.searches:
+        trusting = own.link.selector.beamformed and codebook.coherent
+        return ["This link's UE does not search for its timing, as a phone must."] * trusting
+    notes, rates = (
+        [],
+        {k: v["sum_rate"] for k, v in samples.items() if np.any(v.get("sum_rate", 0))},
+    )
+    for search in dict.fromkeys([codebook.search, *codebook.searches]):
+        end = "" if search == codebook.search else f" ({search})"
+        method, report = own.method + end, f"{own.method.rpartition('+')[0]}+none{end}"
+        bases = [name for name in dict.fromkeys([*standards, report]) if name in rates]
+        ratios = [_ratio(rates, method, name) for name in bases if method in rates.keys() - {name}]
+        if ratios:
+            notes.append(f"With search={search}, the link has {', and '.join(ratios)}.")
+    return notes
+
+
+def _ratio(rates: Samples, method: str, base: str) -> str:
+    ratio, half = paired_ratio(rates[method], rates[base])
+    return f"{ratio:.3f}" + (f" ± {half:.3f}" if half else "") + f" times the sum rate of {base}"

@@ -35,9 +35,10 @@ class Entry:
     follows: str | None = None
     fit_samples: int | None = None
     other_search: bool = False
+    mean_error: bool = False
 
     def check(self, key: str) -> None:
-        for name in ("within_payload", "other_search"):
+        for name in ("within_payload", "other_search", "mean_error"):
             check_choice(f"{key}.{name}", getattr(self, name), (True, False))
         if self.fit_samples is not None:
             check_integer(f"{key}.fit_samples", self.fit_samples)
@@ -167,7 +168,7 @@ def _configured(config: Config, link: FeedbackLink, entry: Entry) -> tuple[Confi
     own = [role for role in ROLES if choices[role] != LINK]
     base = config | {role: _option(config, role, choices[role]) for role in own}
     base["choices"] = config["choices"] | {role: choices[role] for role in own}
-    return base | ({"shared_run": None} if own else {}), own
+    return base | ({"alternatives": []} if own else {}), own
 
 
 def _built(base: Config, own: list[str], link: FeedbackLink, entry: Entry) -> list[Built]:

@@ -92,7 +92,8 @@ def recipe(config: Config, key: str) -> Recipe:
         takes = after is Reconstructor or getattr(after, "on_blocks", False)
         offered["on_blocks"] = takes and build_conditions(config).resource_blocks
     asked: set[str] = set()
-    node = _filled(key, in_force(config, ports)[key], offered, asked)
+    searches = getattr(target(key, config[key]), "searches", ()) if key == "codebook" else ()
+    node = _filled(key, in_force(config, ports or "timed" in searches)[key], offered, asked)
     return Recipe(
         node, {name for name in asked & INJECTED.keys() if name != "num_ports" or offered[name]}
     )
@@ -202,4 +203,4 @@ def build_air(config: Config, source: Source) -> Air:
 
 def method_name(config: Config) -> str:
     name = "+".join(config["choices"][role] for role in ROLES)
-    return name if config.get("shared_run") is None else f"{name} or shared"
+    return f"{name} or another" if config.get("alternatives") else name

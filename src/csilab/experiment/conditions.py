@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from csilab.experiment.config import Config, differences, lookup, option, updated
+from csilab.experiment.config import Config, differences, lookup, option, under, updated
 from csilab.phy.conditions import Snr
 
 HARD = "hard"
@@ -12,8 +12,6 @@ REPLACED = {
     "channel.reciprocity": ("conditions.reciprocity", "shared_powers"),
 }
 """Each key that a condition replaces, with that condition and the key's default."""
-
-UE_KEYS = ("codebook.search", "selector.ue")
 
 
 def yielding(config: Config, typed: Collection[str], composed: bool) -> Config:
@@ -35,33 +33,41 @@ def yielding(config: Config, typed: Collection[str], composed: bool) -> Config:
     return updated(config, {key: lookup(ideal, key) for key in off if key not in typed})
 
 
-def in_force(config: Config, beamformed: bool) -> Config:
-    """The config with the reciprocity and the UE that its conditions ask for."""
+def in_force(config: Config, ue_sums: bool = False) -> Config:
+    """The config with the reciprocity that its conditions ask for.
+
+    Where the UE sums its ports over the band, which `ue_sums` says, it has their search too.
+    """
     reciprocity, search = (lookup(config, f"conditions.{k}") for k in ("reciprocity", "search"))
     changes = {}
     if reciprocity and lookup(config, "channel.reciprocity"):
         changes["channel.reciprocity"] = reciprocity
-    if search and beamformed:
-        named = lookup(config, "codebook.search")
-        search = "eigenvector" if named == "eigenvector" else search
-        changes |= {key: search for key in UE_KEYS if lookup(config, key) == "coherent"}
-        if lookup(config, "selector.beamforming") == "dft":
-            changes.pop("selector.ue", None)
+    if search and ue_sums:
+        if (named := lookup(config, "codebook.search")) == "coherent":
+            named = changes["codebook.search"] = search
+        selector = config["selector"]
+        if selector.get("beamforming") == "eigen" and selector.get("ue", "") is None:
+            changes["selector.ue"] = named
     return updated(config, changes) if changes else config
 
 
-def hardened(config: Config) -> Config:
-    """The same job under `conditions=hard`."""
+def hardened(config: Config, typed: Collection[str]) -> Config:
+    """The job that the same command would be with `conditions=hard`."""
     choices = config["choices"] | {"conditions": HARD}
-    return config | {"conditions": option("conditions", HARD), "choices": choices}
+    hard = config | {"conditions": option("conditions", HARD), "choices": choices}
+    typed = [key for key in typed if not under(key, ["conditions"])]
+    return yielding(hard, typed, composed=config.get("run") is None)
 
 
-def departures(config: Config) -> list[str]:
-    """The keys in which a job's conditions differ from the option that it names."""
-    named = config["choices"]["conditions"]
-    if named not in ("ideal", HARD):
-        return [f"conditions={named}"]
-    old, new = (
-        {"conditions": each} for each in (option("conditions", named), config["conditions"])
-    )
-    return [change.partition(" (was")[0] for change in differences(old, new)]
+def is_hard(config: Config) -> bool:
+    """Whether its conditions are `hard`, with any changes, or a user's option that is as hard."""
+    named, on_blocks = config["choices"]["conditions"], config["conditions"]["resource_blocks"]
+    return named == HARD or (named != "ideal" and on_blocks)
+
+
+def described(config: Config) -> str:
+    """Such as "hard conditions, but for conditions.timing_offset_ns=0"."""
+    name = HARD if is_hard(config) else "ideal"
+    old, new = {"conditions": option("conditions", name)}, {"conditions": config["conditions"]}
+    changes = [change.partition(" (was")[0] for change in differences(old, new)]
+    return f"{name} conditions" + f", but for {' '.join(changes)}" * bool(changes)

@@ -11,12 +11,13 @@ from csilab.codebooks.type2 import payload_bits
 from csilab.data.batches import Batches
 from csilab.data.splits import Splits
 from csilab.evaluation.choice import Chooser, Method
-from csilab.evaluation.comparison import Row, rows, scores
+from csilab.evaluation.comparison import Row, rows, scores, search_notes
 from csilab.experiment.baselines import Baseline
 from csilab.experiment.build import method_name
 from csilab.experiment.config import Config
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import Samples
+from csilab.reconstructors.base import Reconstructor
 from csilab.training.fitting import fit_part
 
 
@@ -67,13 +68,26 @@ def compare(
             left_out[key] = f"its smallest report has {least} bits, and the link sent {payload}"
         else:
             left_out[key] = "its codebook states no max_bits to match"
+    standard = {}
     for key, each in zip(matched, scores(list(matched.values()), test).values(), strict=True):
         # The best setting may turn out to be one that the table has already.
-        twin = samples.get(matched[key].method.removesuffix(f" ({key})"))
+        standard[key] = matched[key].method.removesuffix(f" ({key})")
+        twin = samples.get(standard[key])
         if twin is None or matched[key].name or not np.array_equal(twin["sgcs"], each["sgcs"]):
             found[key], samples[matched[key].method] = matched[key], each
-    table = rows([own, *(found[key] for key in baselines if key in found)], samples, test, perfect)
-    return Comparison(table, samples, _notes(left_out, link, samples[own.method]))
+            standard[key] = matched[key].method
+    methods = [own]
+    for key in (key for key in baselines if key in found):
+        methods.append(method := found[key])
+        plain = type(method.link.reconstructor) is Reconstructor
+        if baselines[key].entry.mean_error and link.gives_error and plain and chooser.has_sum_rate:
+            mean = chooser.with_mean_error(method)
+            methods += [] if mean.method in samples else [mean]
+    samples |= scores([each for each in methods if each.method not in samples], test)
+    notes = _notes(left_out, link, samples[own.method])
+    if test.air.conditions.ue_searches:
+        notes += search_notes(methods, samples, list(standard.values()))
+    return Comparison(rows(methods, samples, test, perfect), samples, notes)
 
 
 def _notes(left_out: Mapping[str, str], link: FeedbackLink, samples: Samples) -> list[str]:

@@ -20,7 +20,7 @@ def build_data(config: Config, device: torch.device) -> ChannelData:
     sizes, source = construct("data", Sizes, config["data"]), build_source(config)
     if not isinstance(config["cache"], str | int):
         raise InputError(f"cache={config['cache']} must name a folder")
-    own = {"system": asdict(source.system), "channel": in_force(config, False)["channel"]}
+    own = {"system": asdict(source.system), "channel": in_force(config)["channel"]}
     # A simulator of the user's own may read any key.
     without = [] if is_own(own) else [f"system.{key}" for key in NOT_IN_CHANNELS]
     name = identity_digest(own | {"contents": contents(own)}, without)

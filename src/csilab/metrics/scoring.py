@@ -16,7 +16,7 @@ from csilab.phy.blocks import held, pooled
 from csilab.phy.linalg import subband_layers, unit_power, wideband_layer
 from csilab.phy.ports import Ports
 from csilab.phy.records import ErrorCovariance, Estimate
-from csilab.phy.selection import Outcome
+from csilab.phy.selection import Outcome, Pilots
 
 Samples = dict[str, NDArray[np.float32]]
 """One method's metrics for each sample, with `sum_rate` for each drop."""
@@ -51,11 +51,13 @@ class Scorer:
 
     def __call__(self, outcome: Outcome, tuning: Tuning = UNTUNED) -> dict[str, Tensor]:
         """The metrics that apply, for each sample; `sum_rate` is for each drop."""
-        ports, bits, own = outcome.selection.ports, outcome.report.bits, outcome.own_ports
+        ports, bits, pilots = outcome.selection.ports, outcome.report.bits, outcome.pilots
         scores = self._accuracy(outcome.estimate, outcome.coherent)
-        scores |= self._rates(outcome.estimate, outcome.error, tuning, self.data_shares(ports, own))
-        if own is not None:
-            scores["own_ports"] = own.float()
+        scores |= self._rates(
+            outcome.estimate, outcome.error, tuning, self.data_shares(ports, pilots)
+        )
+        if pilots is not None:
+            scores["own_ports"] = pilots.own().float()
         elif (share := port_power(self.downlink, ports, outcome.port_channel)) is not None:
             scores["port_power"] = share
         return scores if bits is None else scores | {"bits": bits.float()}
@@ -67,14 +69,13 @@ class Scorer:
         rates = self._rates(estimate, None, tuning, self.data_shares(ports))
         return self._accuracy(estimate, coherent) | rates
 
-    def data_shares(self, ports: Ports, own: Tensor | None = None) -> Shares:
-        """What the pilots leave. `own` marks the users that get `ports` beside shared antennas."""
-        if own is None:
+    def data_shares(self, ports: Ports, pilots: Pilots | None = None) -> Shares:
+        """What the pilots leave. A user's `rate` pays as if its whole drop had its link."""
+        if pilots is None:
             return self.air.data_share(ports), self.air.data_share(ports)
-        system, counts = self.air.system, ports.count * own
-        sent = (system.users * counts, counts[self.drops].sum(1, keepdim=True))
-        alone, drops = ((1 - self.air.port_cost * (system.antennas + n)).clamp(0) for n in sent)
-        return alone, drops
+        alone = self.downlink.real.new_tensor([self.air.data_share(each) for each in pilots.ports])
+        drops = (1 - self.air.port_cost * pilots.sent(self.drops)).clamp(min=0)
+        return alone[pilots.chosen], drops[:, None]
 
     def _accuracy(self, estimate: Estimate, coherent: bool) -> dict[str, Tensor]:
         rank, strongest = estimate.shape[1], self.layers[:, :1]
@@ -114,7 +115,9 @@ class Scorer:
         """`[drop, user]`, before the pilots' overhead."""
         assert self.snr is not None
         alpha, scale = tuning
-        error = error if error is None or scale is None else scale * error
+        if error is not None:
+            # A user who is served alone leaks to nobody.
+            error = (scale or 1.0) * error if self.drops.shape[1] > 1 else None
         if alpha is None:
             given = self.air.conditions.regularization
             alpha = UNTUNED_ALPHA if isinstance(given, str) else given

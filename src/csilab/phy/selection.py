@@ -1,9 +1,9 @@
 """The records that hold ports: a selector's choice, and a whole link's outcome."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from jaxtyping import Bool, Complex, Float
+from jaxtyping import Complex, Float, Int
 from torch import Tensor
 
 from csilab.phy.ports import PortChannel, Ports
@@ -32,13 +32,32 @@ class Selection(NamedTuple):
     prior: Prior | None = None
 
 
+class Pilots(NamedTuple):
+    """The ports of several links, and the link that each user has."""
+
+    ports: Sequence[Ports]
+    chosen: Int[Tensor, " sample"]
+
+    def own(self) -> Int[Tensor, " sample"]:
+        """The ports that are sent for each user alone."""
+        counts = [0 if each.shared else each.count for each in self.ports]
+        return self.chosen.new_tensor(counts)[self.chosen]
+
+    def sent(self, drops: Int[Tensor, "drop user"]) -> Int[Tensor, " drop"]:
+        """Each user's own ports, and once each set of shared ones that a user has."""
+        total = self.own()[drops].sum(1)
+        for place, each in enumerate(self.ports):
+            total = total + each.shared * each.count * (self.chosen[drops] == place).any(1)
+        return total
+
+
 class Outcome(NamedTuple):
     """One pass through a link.
 
     `estimate` is what is in use on each subband or block of the downlink, and `error` is its
     expected error, if the reconstructor gives one. `coherent` is the codebook's attribute.
-    `port_channel` is free of noise, on subbands, and only for metrics. Where only some users get
-    the selection's ports and the rest share plain antennas, `own_ports` says which.
+    `port_channel` is free of noise, on subbands, and only for metrics. Where users get the ports
+    of different links, `pilots` says which.
     """
 
     selection: Selection
@@ -47,4 +66,4 @@ class Outcome(NamedTuple):
     coherent: bool
     port_channel: PortChannel
     error: ErrorCovariance | None = None
-    own_ports: Bool[Tensor, " sample"] | None = None
+    pilots: Pilots | None = None

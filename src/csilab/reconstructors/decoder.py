@@ -96,13 +96,14 @@ class Decoder(Reconstructor):
         terms: The pairs of filters in each pass.
         width: The units in each layer of a pass's network.
         depth: Its residual blocks.
-        uplink: False ignores the uplink.
+        uplink: False ignores the uplink, but for training, which teaches both cases.
         error: False keeps the error covariance from the precoder.
     """
 
     on_blocks = any_search = all_layers = True
     free_keys = ("uplink", "error")
     delays: Tensor
+    knows_uplink: Tensor
 
     def __init__(
         self,
@@ -125,6 +126,7 @@ class Decoder(Reconstructor):
         self.pose = Pose(system)
         self.heard = UplinkFeatures(self.pose, points)
         self.register_buffer("delays", centered_dft(points).to(torch.complex64), persistent=False)
+        self.register_buffer("knows_uplink", torch.tensor(False))
         own = triangle(beams) + triangle(points) + beams * points
         context = self.heard.count + points + 4 + NAMED_LAYERS - 1
         self.passes = nn.ModuleList(
@@ -201,9 +203,11 @@ class Decoder(Reconstructor):
         return Refinement(turn, joined(x) @ self.delays.conj(), self._error(state))
 
     def _heard(self, uplink: Uplink | None, beams: Rows, center: Tensor) -> Heard:
-        uplink = uplink if self.reads_uplink else None
         if not self.training or uplink is None:
-            return self.heard(uplink, beams, center)
+            heard = self.heard(uplink if self.reads_uplink else None, beams, center)
+            # A model that was trained on downlinks alone has no weights for an uplink.
+            return Heard(*(each * self.knows_uplink for each in heard))
+        self.knows_uplink.fill_(True)
         channel, noise = uplink.channel.clone(), uplink.noise_power.clone()
         drowned = slice(round(ONLY_NOISE * len(channel)))
         channel[drowned], noise[drowned] = torch.randn_like(channel[drowned]), 1.0

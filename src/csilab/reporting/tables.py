@@ -13,7 +13,7 @@ from csilab.runs.jobs import Row
 METRICS = {
     "rank": ("Rank", ".0f"),
     "bits": ("Bits", ".0f"),
-    "own_ports": ("Own ports", ".0%"),
+    "own_ports": ("Own ports", ".1f"),
     "port_power": ("Port power", ".3f"),
     "sgcs": ("SGCS", ".3f"),
     **{f"sgcs_layer{i}": (f"Layer {i}", ".3f") for i in range(1, 9)},

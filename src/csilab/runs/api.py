@@ -33,6 +33,16 @@ def _using(link: FeedbackLink, air: Air | None, seed: int) -> Iterator[Air]:
     check_seed("seed", seed)
     if air and air.system != link.system:
         raise InputError("the air and the link have different systems")
+    if (
+        air
+        and air.conditions.search
+        and link.codebook.search == "coherent"
+        and link.codebook.searches
+    ):
+        raise InputError(
+            "these conditions have a UE that searches, and this link's trusts its clock: give its "
+            'codebook search="timed", or load it with conditions="hard"'
+        )
     modes = {module: module.training for module in link.modules()}
     # In training mode, batch normalization would learn from the scored channels.
     link.eval()

@@ -10,7 +10,7 @@ from torch import Tensor
 from csilab.data.tensors import load_tensors, save_tensors
 from csilab.errors import InputError
 from csilab.experiment.build import build_link
-from csilab.experiment.config import LOCAL_KEYS, Config
+from csilab.experiment.config import LOCAL_KEYS, Config, option
 from csilab.link import ROLES, FeedbackLink
 from csilab.runs.builtin import PREFIX, model_path
 from csilab.runs.jobs import CHECKPOINT
@@ -36,6 +36,10 @@ class Checkpoint(NamedTuple):
         """A hash of the link's weights."""
         tensors = (tensor for state in self.parts.values() for tensor in state.values())
         return hashlib.sha256(b"".join(t.numpy().tobytes() for t in tensors)).hexdigest()[:20]
+
+    def under(self, conditions: Config) -> "Checkpoint":
+        """The same weights, for a link that is built for other conditions."""
+        return self._replace(config=self.config | {"conditions": conditions})
 
     def link(self, label: str) -> FeedbackLink:
         """The trained link, on the CPU. `label` names the checkpoint in an error."""
@@ -99,14 +103,20 @@ def read(run: Path | str, allow: Collection[str] = (), key: str = "run") -> Chec
     return checkpoint
 
 
-def load(run: Path | str, allow: Collection[str] = ()) -> FeedbackLink:
+def load(
+    run: Path | str, allow: Collection[str] = (), conditions: str | None = None
+) -> FeedbackLink:
     """The trained link of a run, on the CPU.
 
     Args:
         run: The run's folder, its link.ckpt, or a shipped model such as "builtin:decoder".
         allow: The `_target_` of each part of your own that the run uses.
+        conditions: "hard" or "ideal" gives the link the UE, the ports and the R that the commands
+            give it under those conditions. By default they are the run's own.
 
     Example:
         link = load("outputs/first", allow=["shrunk.Shrunk"])
     """
-    return read(run, allow).link(f"run={run}")
+    stored = read(run, allow)
+    values = stored.config["conditions"] if conditions is None else option("conditions", conditions)
+    return stored.under(values).link(f"run={run}")

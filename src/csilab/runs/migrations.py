@@ -38,6 +38,8 @@ def config_from_1(config: Stored, weights: Collection[str] | None = None) -> Sto
             "estimator": {"_target_": selector["_target_"]},
             "designer": {"_target_": f"{COVARIANCE}.designer.PortDesigner"},
         }
+        if selector.get("ue") == "coherent":
+            config["selector"]["ue"] = None
     for key in ("selector", "codebook", "reconstructor"):
         if not str(config[key]["_target_"]).startswith("csilab."):
             # Its weights were trained with only the arguments that its own signature names.

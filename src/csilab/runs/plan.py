@@ -9,7 +9,7 @@ from csilab.errors import InputError
 from csilab.experiment import unread as unread_keys
 from csilab.experiment.baselines import Baseline, plan_baselines
 from csilab.experiment.build import assumed, build_link, reads, withheld
-from csilab.experiment.conditions import HARD
+from csilab.experiment.conditions import described, hardened, is_hard
 from csilab.experiment.config import Config, differences, is_own, lookup, targets
 from csilab.experiment.constructors import construct
 from csilab.experiment.data import build_data
@@ -33,8 +33,9 @@ class Plan:
     """The link, the data, the stages and the baselines of the running job.
 
     `config` is what the job's folder records. `unread` holds the settings that nothing reads,
-    `typed` those that the user typed, and `left_out` the reason for each missing baseline. With
-    `on_cpu`, the plan is made with no regard to GPUs.
+    `typed` those that the user typed, and `left_out` the reason for each missing baseline. `hard`
+    is the config behind the hard columns, if there are any. With `on_cpu`, the plan is made with
+    no regard to GPUs.
     """
 
     def __init__(self, cfg: DictConfig, on_cpu: bool = False) -> None:
@@ -54,11 +55,8 @@ class Plan:
         started = start_from(self.link, config, self.init) if self.init else []
         if self.run:
             restore(self.link, config, self.run)
-        if config.get("shared_run") is not None:
-            if config["choices"]["conditions"] != HARD:
-                raise InputError("shared_run weighs what ports cost, so it needs conditions=hard")
-            _, shared = self.other_run("shared_run", config["shared_run"], config)
-            self.link = EitherLink(self.link, shared)
+        if config.get("alternatives"):
+            self.link = EitherLink(self.link, self._alternatives())
         self.notes += [part.caveat for part in self.link.to(device).parts.values() if part.caveat]
         self.data = build_data(config, device)
         source = self.data.source
@@ -69,6 +67,8 @@ class Plan:
             )
         config["source"] = source.identity() if isinstance(source, Stored) else None
         self.in_splits = self.trains or not isinstance(source, Stored) or self._trained_on_source()
+        beside = config["hard_column"] and not (isinstance(source, Stored) or is_hard(config))
+        self.hard = hardened(config, typed_keys()) if beside else None
         self.stages, self.unread = self._plan_stages(started)
         self.baselines, self.left_out = plan_baselines(
             config, self.link, source.has_uplink, self.other_run
@@ -97,11 +97,23 @@ class Plan:
         self.files[key] = file_digest(checkpoint.locate(run, key))[:20]
         return self.runs.setdefault(f"{key}={run}", checkpoint.read(run, self.named, key))
 
+    def _alternatives(self) -> list[FeedbackLink]:
+        config, runs = self.config, self.config["alternatives"]
+        if not isinstance(runs, list):
+            raise InputError(f"alternatives={runs} must be a list in square brackets")
+        if not is_hard(config):
+            raise InputError("alternatives weigh what ports cost, so they need conditions=hard")
+        links = [self.other_run(f"alternatives.{i}", run, config)[1] for i, run in enumerate(runs)]
+        search = self.link.codebook.search
+        return [
+            each.searching(search) if search in each.codebook.searches else each for each in links
+        ]
+
     def other_run(self, key: str, run: str, job: Config) -> tuple[Config, FeedbackLink]:
         """The config and the link of the run that `key` names, under the conditions of `job`."""
         stored = self._read(key, run)
         assert stored is not None
-        stored = stored._replace(config=stored.config | {"conditions": job["conditions"]})
+        stored = stored.under(job["conditions"])
         trained, ours = stored.link(f"{key}={run}"), self.link.system
         if changed := differences(System(**stored.config["system"]).geometry, ours.geometry):
             raise InputError(f"system.{changed[0]} does not fit {key}={run}")
@@ -184,8 +196,10 @@ class Plan:
             if entry is not None and key not in self.baselines:
                 why = self.left_out.get(key, "it repeats a row, or belongs beside other links")
                 found[f"baselines.{key}"] = f"that baseline is left out: {why}"
-        if isinstance(source, Stored) or config["choices"]["conditions"] == HARD:
+        if isinstance(source, Stored) or is_hard(config):
             found["hard_column"] = "only ideal conditions on a simulator get that column"
+        if self.hard and self.data.air.uses_path_loss and source.has_uplink:
+            found.pop("system.ue_power_dbm", None)
         if not self.in_splits:
             sizes = (*TRAINING_SIZES, "data.test_samples")
             found |= dict.fromkeys(sizes, "evaluation takes the whole of a file")
@@ -213,6 +227,8 @@ class Plan:
             roles = ROLES if baseline.entry.run else baseline.own
             parts = {role: baseline.candidates[0].config[role] for role in roles}
             found[f"baselines.{key}"] = digest([parts, contents(parts)])
+        if self.hard:
+            found["hard_column"] = described(self.hard)
         if self.run:
             before = self.run.config
             config |= {"run_weights": self.run.digest(), "trained": marked(before)}

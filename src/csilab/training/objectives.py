@@ -1,7 +1,7 @@
 """What a stage of training lowers: a part's own loss, the sum rate, or an objective of your own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -73,6 +73,9 @@ class Mapped:
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.function, self.batches)
+
+    def __len__(self) -> int:
+        return len(cast(Sized, self.batches))
 
 
 class SelectorObjective(PartObjective):

@@ -40,13 +40,14 @@ class PortDesigner(nn.Module):
         oversampling: int = 4,
         beamforming: str = "eigen",
         loading: str = "spread",
-        ue: str = "coherent",
+        ue: str | None = None,
         weighting: bool = True,
     ) -> None:
         super().__init__()
         check_choice("selector.beamforming", beamforming, ("eigen", "dft"))
         check_choice("selector.loading", loading, ("spread", "diagonal", "none"))
-        check_choice("selector.ue", ue, ("coherent", "timed", "eigenvector"))
+        check_choice("selector.ue", ue, (None, "coherent", "timed", "eigenvector"))
+        ue = ue or "coherent"
         if ue == "eigenvector" and beamforming == "dft":
             raise InputError("selector.ue=eigenvector needs selector.beamforming=eigen, not dft")
         self.system, self.beamforming, self.loading, self.ue = system, beamforming, loading, ue
