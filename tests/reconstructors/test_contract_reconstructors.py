@@ -29,7 +29,7 @@ def test_a_reconstructor_keeps_the_contract(
     if hasattr(reconstructor, "loss"):
         evidence = link.evidence(batch)
         loss, trained = reconstructor.requires_grad_(True).loss(evidence, pair.downlink)
-        assert nmse(estimate, trained).max() < 1e-8
+        assert nmse(estimate, link.in_use(trained, batch)).max() < 1e-8
         loss.backward()
         for name, weight in reconstructor.named_parameters():
             assert weight.grad.isfinite().all() and weight.grad.any(), name

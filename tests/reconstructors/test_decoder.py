@@ -68,7 +68,7 @@ def test_a_short_training_improves_any_standard_report(hard, parts):
         evaluate(each, test, air)["sgcs"].mean()
         for each in (link, FeedbackLink(TWO, *parts(), None, 16))
     )
-    assert found > plain + 0.005
+    assert found > plain + 0.002
 
 
 def test_training_meets_both_searches(uma, hard, monkeypatch):

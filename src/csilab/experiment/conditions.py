@@ -43,11 +43,11 @@ def in_force(config: Config, ue_sums: bool = False) -> Config:
     if reciprocity and lookup(config, "channel.reciprocity"):
         changes["channel.reciprocity"] = reciprocity
     if search and ue_sums:
-        if (named := lookup(config, "codebook.search")) == "coherent":
-            named = changes["codebook.search"] = search
-        selector = config["selector"]
-        if selector.get("beamforming") == "eigen" and selector.get("ue", "") is None:
-            changes["selector.ue"] = named
+        if lookup(config, "codebook.search") == "coherent":
+            changes["codebook.search"] = search
+        # The base station does not know the search, and these ports serve both best.
+        if lookup(config, "selector.ue", "") is None:
+            changes["selector.ue"] = "timed"
     return updated(config, changes) if changes else config
 
 

@@ -29,6 +29,7 @@ class PortDesigner(nn.Module):
         beamforming: "eigen", or "dft" for a base station that is limited to DFT ports.
         loading: How eigen-ports share the power: see `eigen_ports`.
         ue: The search that the ports are designed for: "coherent", "timed" or "eigenvector".
+            The ports for "timed" also serve an eigenvector UE, and are those of hard conditions.
         weighting: Whether to favor the directions in which an error causes interference.
     """
 
@@ -79,5 +80,5 @@ class PortDesigner(nn.Module):
             return dft_ports(covariance, self.basis, request, shared)
         if self.ue == "eigenvector":
             return reference_ports(covariance, request, shared)
-        loading = "none" if self.ue == "timed" else self.loading
+        loading = "tilted" if self.ue == "timed" else self.loading
         return eigen_ports(covariance, request, loading, shared)

@@ -13,6 +13,9 @@ from csilab.phy.system import System
 from csilab.selectors.covariance.loading import alternating, spreading, water_filling
 from csilab.selectors.covariance.model import Covariance, Modes
 
+TILT = 0.05
+"""The exponent of the "tilted" gains: the best on validation data for the worse of two searches."""
+
 
 class ModePorts(BeamformedPorts):
     """Ports on a covariance's eigenvectors, each of which stays the product of two factors.
@@ -89,6 +92,9 @@ def eigen_ports(
     `loading` is "none", "diagonal" (gains of λ^(−1/4)) or "spread" (water-filling, with each
     mode spread over all the ports). A codebook that drops coefficients gets "none", since it
     needs the power to be concentrated.
+
+    "tilted" is for a UE that looks for its timing. Such a UE would find the most energy where the
+    strong paths fall on amplified weak modes, so the strong modes get slightly more instead.
     """
     modes = covariance.modes(request.count)
     values, device = modes.values, modes.values.device
@@ -99,4 +105,6 @@ def eigen_ports(
         gains = water_filling(values, modes.worths, request.relative_error, noise)
     elif request.relative_error and loading == "diagonal":
         gains = values.clamp(min=1e-6) ** -0.25
+    elif loading == "tilted":
+        gains = values.clamp(min=1e-6) ** TILT
     return loaded_ports(covariance, modes, gains, mixing, request, shared)

@@ -64,6 +64,8 @@ class CovarianceSelector(Selector):
             self.unread = dict.fromkeys(("loading", "weighting"), "it shapes only eigen-ports")
         elif designer.ue == "eigenvector":
             self.unread = {"loading": "the ports for an eigenvector UE have no loading"}
+        elif designer.ue == "timed":
+            self.unread = {"loading": "the ports for a timed UE have a loading of their own"}
 
     def fit(self, batches: Iterable[Batch]) -> None:
         self.designer.fit(batches)
