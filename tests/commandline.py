@@ -105,7 +105,7 @@ def tiny_networks():
 @pytest.fixture(scope="session")
 def trained(csilab, tiny_networks):
     """The default link, trained briefly."""
-    result = csilab("train", *tiny_networks, pictures=True, hard_column=True)
+    result = csilab("train", *tiny_networks, pictures=True)
     assert result.code == 0, result.output
     return result
 

@@ -13,7 +13,7 @@ from csilab.part import Part
 from csilab.phy.air import Batch
 from csilab.phy.blocks import averaged, held, interpolated, pooled
 from csilab.phy.ports import PortChannel
-from csilab.phy.records import Channel, Estimate, Measurement, PortRequest, Report, Uplink
+from csilab.phy.records import Channel, Estimate, Feedback, Measurement, PortRequest, Report, Uplink
 from csilab.phy.selection import Outcome, Selection
 from csilab.phy.system import System
 from csilab.reconstructors.base import Evidence, Reconstructor
@@ -131,6 +131,15 @@ class FeedbackLink(nn.Module):
         estimate, port_channel = self.in_use(estimate, batch), self._on_subbands(port_channel)
         return Outcome(selection, report, estimate, evidence.coherent, port_channel, error)
 
+    def gathered(
+        self, batch: Batch, selection: Selection, report: Report, feedback: Feedback
+    ) -> Evidence:
+        """A decoded report with the base station's own records, for the reconstructor."""
+        codebook, uplink = self.codebook, batch.uplink
+        if self.reconstructor.on_blocks:
+            return Evidence(feedback, selection, uplink, codebook.coherent, codebook.layout(report))
+        return Evidence(feedback, selection, batch.air.on_subbands(uplink), codebook.coherent)
+
     def target(self, batch: Batch) -> Channel:
         """The true downlink as the reconstructor learns from it."""
         return (batch if self.reconstructor.on_blocks else batch.on_subbands()).downlink
@@ -194,9 +203,7 @@ class FeedbackLink(nn.Module):
         measurement, port_channel = self._measure(batch, selection)
         report = self.codebook.encode(measurement)
         feedback = self.codebook.decode(report, measurement.groups)
-        on_blocks = self.reconstructor.on_blocks
-        uplink = batch.uplink if on_blocks else batch.air.on_subbands(batch.uplink)
-        return Evidence(feedback, selection, uplink, self.codebook.coherent), report, port_channel
+        return self.gathered(batch, selection, report, feedback), report, port_channel
 
     def _observation(self, batch: Batch) -> Uplink:
         observes, device = self.selector.observes, batch.downlink.device

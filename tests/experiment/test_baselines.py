@@ -40,7 +40,9 @@ def test_rel16_follows_the_bits_that_the_link_sent(csilab, own, tiny, bits):
     """
     flag = own({"signs.py": source, "codebook/signs.yaml": f"_target_: signs.Signs\nbits: {bits}"})
     result = csilab("evaluate", flag, *tiny, *ONLY_REL16, "selector=antennas", "codebook=signs")
-    chosen = int(result.rows[REL16]["note"].removeprefix("param_combination="))
+    chosen = int(
+        result.rows[REL16]["note"].removeprefix("param_combination=").removesuffix(", r=1")
+    )
     sizes = {c: Rel16(System(), param_combination=c).max_bits for c in range(1, 7)}
     assert chosen == max(c for c, size in sizes.items() if size <= bits)
 

@@ -22,7 +22,7 @@ REFUSED = {
         "conditions.pilot_period_slots=10",
         "conditions.regularization=0.1 channel=cdl_a",
         "system.power_dbm=20 snr.downlink_db=10",
-        "system.ue_power_dbm=10",
+        "system.ue_power_dbm=10 hard_column=false",
         "system.site_distance_m=300 channel=cdl_a",
         "training.selector.epochs=3",
         "training=paper",
@@ -115,6 +115,8 @@ OTHER_VALUES = {
     **{"channel.reciprocity": "full", "channel.penetration": "high", "channel.ue_polarizations": 1},
     **{"conditions.pilot_overhead": True, "codebook.search": "eigenvector", "ports.count": 8},
     **{"codebook.wideband_bits": 1, "name": "mine", "seed": 1},
+    **{f"conditions.{key}": True for key in ("resource_blocks", "csi_rs_noise", "sounding_budget")},
+    **{"conditions.reciprocity": "full", "conditions.search": "timed"},
 }
 
 
@@ -124,6 +126,8 @@ def test_each_key_that_is_not_called_unread_changes_the_result(csilab, small):
     base = csilab("evaluate", *keys)
     # These name the job, or serve only the parts that validate or draw at random.
     skipped = (*LOCAL_KEYS, "run", "command", "data.val_samples", "seed", "baselines")
+    # These act only with the hard columns or under hard conditions.
+    skipped += ("alternatives", "hard_column", "system.ue_power_dbm")
     # Each of these is refused on its own.
     skipped += ("snr.low_db", "snr.high_db", "training.sum_rate.epochs")
     settings = identity(Job(base.folder).config)

@@ -40,7 +40,7 @@ def test_the_pose_shows_the_coefficients_that_were_sent(uma, hard, system, r):
     batch = hard(system).sound(uma(system.regridded(1), 20))
     evidence, pose = link.evidence(batch), Pose(system)
     rows = decoder._reported(evidence)
-    turn = pose.shifted_space(pose.center(rows, evidence.feedback.layout))
+    turn = pose.shifted_space(pose.center(rows, evidence.layout))
     sent = (power(pose.turned(turn, rows) @ decoder.delays.T) > 1e-8).sum((1, 2, 3))
     assert torch.equal(sent, link(batch).report.fields.i17.sum((1, 2, 3)))
 

@@ -56,7 +56,9 @@ def test_each_baseline_has_its_own_search_setting_and_alpha(default):
     assert rows["perfect"]["alpha"] < rows["antennas+rel16+none"]["alpha"]
 
 
-def test_a_trained_link_has_hard_columns(trained):
+def test_a_trained_link_has_hard_columns(csilab, tiny_networks):
+    trained = csilab("train", *tiny_networks, *ALONE, "snr.db=0", hard_column=True)
+    assert "Each block of the uplink has an SNR of 0 dB" in trained.output
     assert trained.link["hard_sum_rate"] > 0
     assert trained.metrics["hard"]["rows"][0]["method"] == trained.link["method"]
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from csilab.codebooks.search import per_subband
 from csilab.part import Part
 from csilab.phy.ports import PortChannel
-from csilab.phy.records import Feedback, FitLog, Groups, Measurement, Report
+from csilab.phy.records import Feedback, FitLog, Groups, Layout, Measurement, Report
 
 
 @runtime_checkable
@@ -81,3 +81,7 @@ class Codebook(Part, ABC):
     @abstractmethod
     def decode(self, report: Report, groups: Groups) -> Feedback:
         """The base station's side."""
+
+    def layout(self, report: Report) -> Layout | None:
+        """Where a report of a few DFT beams and taps has them."""
+        return None

@@ -87,7 +87,7 @@ class Chooser:
 
         def run(batch: Batch) -> Callable[[Tuning], float]:
             scorer = Scorer(batch, self.rank)
-            if not scorer.has_sum_rate:
+            if not scorer.serves(self.rank):
                 return lambda tuning: 0.0
             if link is None:
                 return partial(_sum_rate, scorer, scorer.perfect(), None, 1.0)

@@ -97,15 +97,14 @@ class Scorer:
         if self.snr is None:
             return {}
         scores = {"rate": net[0] * single_user_rate(self.downlink, estimate, self.snr)}
-        if self.has_sum_rate:
+        if self.serves(estimate.shape[1]):
             rates = net[1] * self.user_rates(estimate, error, tuning)
             scores |= {"user_rate": rates.flatten(), "sum_rate": rates.sum(1)}
         return scores
 
-    @property
-    def has_sum_rate(self) -> bool:
-        """It takes an SNR, a whole drop, and an antenna for each layer of the drop."""
-        system, rank = self.air.system, self.layers.shape[1]
+    def serves(self, rank: int) -> bool:
+        """Whether there is a sum rate: it takes an SNR, a drop, and an antenna for each layer."""
+        system = self.air.system
         served = len(self.drops) > 0 and system.users * rank <= system.antennas
         return self.snr is not None and served
 

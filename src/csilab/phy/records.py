@@ -87,13 +87,11 @@ class Feedback(NamedTuple):
     """A decoded report, in the channel's convention: for a precoder `w`, `conj(w)`.
 
     The last axis of `coefficients` has length 1 where one value serves the band.
-    `error_variance` is each coefficient's expected squared error, in the same scale. A report
-    of a few DFT beams and taps also has a `layout`.
+    `error_variance` is each coefficient's expected squared error, in the same scale.
     """
 
     coefficients: Complex[Tensor, "sample layer port #subband"]
     error_variance: Float[Tensor, "sample layer port"] | None = None
-    layout: Layout | None = None
 
 
 Record = dict[str, float]

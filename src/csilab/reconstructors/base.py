@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 from torch import Tensor
 
 from csilab.part import Part
-from csilab.phy.records import Channel, ErrorCovariance, Estimate, Feedback, FitLog, Uplink
+from csilab.phy.records import Channel, ErrorCovariance, Estimate, Feedback, FitLog, Layout, Uplink
 from csilab.phy.selection import Selection
 
 
@@ -14,12 +14,14 @@ class Evidence(NamedTuple):
     """All that the base station has once the report is in.
 
     `uplink` is None where the channels have none, and `coherent` is the codebook's attribute.
+    Only a reconstructor that is `on_blocks` gets the report's `layout`.
     """
 
     feedback: Feedback
     selection: Selection
     uplink: Uplink | None
     coherent: bool = True
+    layout: Layout | None = None
 
 
 @runtime_checkable

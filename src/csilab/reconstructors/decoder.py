@@ -163,9 +163,9 @@ class Decoder(Reconstructor):
         return accuracy + LIKELIHOOD_WEIGHT * likelihood.mean(), self._estimate(refined, evidence)
 
     def networks(self) -> dict[str, Network]:
-        trunks = [each.get_submodule("trunk") for each in self.passes]
+        trunks = [each for each in self.modules() if isinstance(each, Trunk)]
         found = {
-            f"pass{place}": Network(trunk, torch.randn(2, trunk.stem.in_features + self.width))
+            f"pass{place}": Network(trunk, torch.randn(2, sum(trunk.sizes)))
             for place, trunk in enumerate(trunks, 1)
         }
         return found | {"error": Network(self.error_head, torch.randn(2, self.width))}
@@ -176,7 +176,7 @@ class Decoder(Reconstructor):
 
     def _reported(self, evidence: Evidence) -> Rows:
         """The report on each pair of blocks, with a spectrum that holds its own taps alone."""
-        estimate, layout = linear_estimate(evidence), evidence.feedback.layout
+        estimate, layout = linear_estimate(evidence), evidence.layout
         if layout is None:
             estimate = smooth(estimate, evidence, self.system)
         else:
@@ -186,7 +186,7 @@ class Decoder(Reconstructor):
 
     def _refined(self, evidence: Evidence) -> Refinement:
         rows = self._reported(evidence)
-        center = self.pose.center(rows, evidence.feedback.layout)
+        center = self.pose.center(rows, evidence.layout)
         turn = self.pose.shifted_space(center)
         beams = self.pose.turned(turn, rows)
         x = parts(spectrum := beams @ self.delays.T)

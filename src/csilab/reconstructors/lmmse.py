@@ -24,7 +24,7 @@ class Lmmse(Reconstructor):
     needs_prior = True
 
     def forward(self, evidence: Evidence) -> Estimate:
-        prior, (coefficients, variance, _) = evidence.selection.prior, evidence.feedback
+        prior, (coefficients, variance) = evidence.selection.prior, evidence.feedback
         if prior is None:
             raise InputError("reconstructor=lmmse needs a selector that has a covariance")
         reported = coefficients.mean(-1)

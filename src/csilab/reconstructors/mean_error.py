@@ -58,5 +58,5 @@ class MeanError(Reconstructor):
 
     def _posed(self, estimate: Estimate, evidence: Evidence) -> tuple[Turn, Rows]:
         rows = self.pose.rows(unit_power(estimate))
-        turn = self.pose.shifted_space(self.pose.center(rows, evidence.feedback.layout))
+        turn = self.pose.shifted_space(self.pose.center(rows, evidence.layout))
         return turn, self.pose.turned(turn, rows)

@@ -10,7 +10,6 @@ from csilab.experiment.identity import changed_code
 from csilab.link import FeedbackLink
 from csilab.phy.air import Air
 from csilab.phy.records import Pair
-from csilab.reconstructors.base import Evidence
 from csilab.reporting.flops import FlopCounter, counting
 from csilab.reporting.formats import Cell, Column, Table
 from csilab.reporting.settings import Setting
@@ -55,8 +54,7 @@ def _counted(link: FeedbackLink, samples: int) -> dict[str, FlopCounter]:
     with counting() as decoder:
         feedback = link.codebook.decode(report, measurement.groups)
     with counting() as reconstructor:
-        evidence = Evidence(feedback, selection, batch.uplink, link.codebook.coherent)
-        link.reconstructor.with_error(evidence)
+        link.reconstructor.with_error(link.gathered(batch, selection, report, feedback))
     return dict(zip(STEPS, (selector, encoder, decoder, reconstructor), strict=True))
 
 

@@ -21,7 +21,10 @@ def config_from_1(config: Stored, weights: Collection[str] | None = None) -> Sto
 
     `weights` are the names of the selector's, which tell a user's subclass for what it is.
     """
-    config = {"name": None, "baselines": option("baselines", "standard")} | config
+    # The table that the run recorded: it had one search, and Rel-16 with its default R.
+    baselines: Stored = option("baselines", "standard") | {"other_ue": None}
+    del baselines["rel16"]["best_of"]["codebook"]["r"]
+    config = {"name": None, "baselines": baselines} | config
     config["choices"] = config["choices"] | {"baselines": "standard"}
     # Version 1 had fewer hardships, and its option `hard` is not today's.
     config["conditions"] = option("conditions", "ideal") | config["conditions"]

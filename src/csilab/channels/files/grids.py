@@ -25,13 +25,11 @@ def for_blocks(error: Misread, system: System) -> Misread:
 
 def for_subbands(error: Misread, system: System) -> Misread:
     """The same refusal, which first offers resource blocks if the file's last axis holds them."""
-    blocks = [
-        _but_band(remedy) | {"conditions": "hard"}
-        for remedy in error.remedies
-        if remedy.get(SUBBANDS) == system.blocks and remedy.get(BAND_KEYS[1], 1) == 1
-    ]
+    bands = ({SUBBANDS: system.blocks}, dict(zip(BAND_KEYS, (system.blocks, 1), strict=True)))
+    if not any(remedy in bands for remedy in error.remedies):
+        return error
     problem = f"{error.problem}: its last axis has one entry for each resource block"
-    return Misread(problem, [blocks[0], *error.remedies]) if blocks else error
+    return Misread(problem, [{"conditions": "hard"}, *error.remedies])
 
 
 def _but_band(remedy: Overrides) -> Overrides:

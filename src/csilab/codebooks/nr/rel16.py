@@ -24,7 +24,7 @@ from csilab.codebooks.nr.standard import (
 from csilab.codebooks.nr.subsets import Subsets
 from csilab.errors import InputError, check_choice, check_integer
 from csilab.phy.linalg import energy, subband_layers, unit_norm
-from csilab.phy.records import Channel, Feedback, Groups, Layout, Report
+from csilab.phy.records import Channel, Layout, Report
 from csilab.phy.system import System
 
 CLAUSE = "TS 38.214 clause 5.2.2.2.5"
@@ -145,9 +145,8 @@ class Rel16(EnhancedCodebook):
         columns = weights.reshape(len(beams), -1, beams.shape[1]) @ beams
         return columns.unflatten(1, (self.rank, self.subbands, 2)).flatten(3).permute(0, 2, 3, 1)
 
-    def decode(self, report: Report, groups: Groups) -> Feedback:
-        norms = energy(self._weights(report.fields), -1).sqrt().mT
-        return super().decode(report, groups)._replace(layout=Layout(report.fields.i11, norms))
+    def layout(self, report: Report) -> Layout:
+        return Layout(report.fields.i11, energy(self._weights(report.fields), -1).sqrt().mT)
 
     def _weights(self, fields: Rel16Fields) -> Complex[Tensor, "sample layer subband beam"]:
         """Each beam's weight, before each subband is scaled."""
