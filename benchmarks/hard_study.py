@@ -1,4 +1,4 @@
-"""The tables of docs/decoder.md, the hard table of docs/covariance.md, and the README's figure.
+"""The table of docs/decoder.md, and the hard table of docs/covariance.md.
 
 Each row is one `csilab-evaluate`, whose folder is kept, so a second call only prints.
 """
@@ -16,11 +16,10 @@ from common import show
 from csilab.metrics.scoring import paired_ratio
 
 ROOT = Path(__file__).resolve().parents[1]
-REPORT, MEAN = "antennas+rel16+none", "antennas+rel16+mean_error"
-COMMON = "logger=csv baselines=none data.test_samples=10240"
-DECODER = "run=builtin:decoder +baselines.report={selector:link,codebook:link}"
-WITH_MEAN = (
-    "+baselines.mean={selector:link,codebook:link,reconstructor:mean_error,fit_samples:10240}"
+REL16, HARD = "antennas+rel16+none", "conditions=hard"
+COMMON = "logger=csv data.test_samples=5120 " + " ".join(
+    f"baselines.{name}=null"
+    for name in ("strongest", "paired", "static", "wiener", "oracle", "oracle_downlink")
 )
 CHANGES = {
     "As trained": "",
@@ -33,39 +32,67 @@ CHANGES = {
     "Combination 3": "codebook.param_combination=3",
     "Combination 8": "codebook.param_combination=8",
 }
+ALONE = "baselines.no_reconstructor=null baselines.periodogram=null baselines.static_eigen=null"
+LEARNED_COUNTS = (24, 12)
 
 
 class Study:
     def __init__(self, folder):
         self.folder = folder
 
-    def rates(self, overrides):
-        """Each method's sum rate in each drop, with the link's first, and the link's row."""
-        job = self.folder / hashlib.sha256(overrides.encode()).hexdigest()[:12]
+    def rates(self, overrides, command="evaluate", name=None):
+        """Each method's sum rate in each drop, with the link's first."""
+        job = self.folder / (name or hashlib.sha256(overrides.encode()).hexdigest()[:12])
         if not (job / "metrics.json").exists():
-            line = [*f"{COMMON} {overrides}".split(), f"hydra.run.dir={job}"]
-            subprocess.run(
-                [sys.executable, ROOT / "evaluate.py", *line], check=True, stdout=sys.stderr
-            )
+            line = [
+                ROOT / f"{command}.py",
+                *f"{COMMON} {overrides}".split(),
+                f"hydra.run.dir={job}",
+            ]
+            subprocess.run([sys.executable, *line], check=True, stdout=sys.stderr)
         rows = json.loads((job / "metrics.json").read_text())["rows"]
         with np.load(job / "samples.npz") as file:
-            return {row["method"]: file[f"{row['method']}/sum_rate"] for row in rows}, rows[0]
-
-    def link(self, overrides):
-        return next(iter(self.rates(overrides)[0].values()))
+            return {row["method"]: file[f"{row['method']}/sum_rate"] for row in rows}
 
     def decoder(self):
         rows = []
         for name, change in CHANGES.items():
-            cells = [name]
-            for search in ("joint", "plain"):
-                found, _ = self.rates(f"{DECODER} {WITH_MEAN} {change} codebook.search={search}")
-                own = next(iter(found.values()))
-                cells += [ratio(own, found[REPORT]), ratio(own, found[MEAN])]
-            rows.append(cells)
-        searches = ("`joint`", "`plain`")
-        bases = ("÷ Rel-16", "÷ with mean error")
-        show(rows, ["The decoder", *(f"{s} {base}" for s in searches for base in bases)])
+            found = self.rates(f"run=builtin:decoder {change}")
+            best, cells = found.get(f"{REL16} (rel16)", found[REL16]), [name]
+            for end in ("", " (plain)"):
+                own, mean = (
+                    found.get(f"antennas+rel16+{r}{end}") for r in ("decoder", "mean_error")
+                )
+                cells += [ratio(own, found[REL16 + end]), "" if mean is None else ratio(own, mean)]
+            rows.append([*cells, ratio(found["antennas+rel16+decoder"], best)])
+        titles = [f"`{s}` ÷ {b}" for s in ("joint", "plain") for b in ("its report", "mean error")]
+        show(rows, ["The decoder", *titles, "`joint` ÷ the best Rel-16"])
+
+    def ports(self):
+        best = self.rates("run=builtin:decoder ")[REL16]
+        fixed = f"run=builtin:covariance {HARD} codebook=rel17 {ALONE} baselines.rel16=null"
+        found = {
+            "Ports for a coherent UE, 32": self.rates(f"{fixed} selector.ue=coherent"),
+            "With a reference port, 32": self.rates(f"{fixed} selector.ue=eigenvector"),
+        }
+        found |= {
+            f"Tilted ports, {n}": self.rates(f"{fixed} ports.count={n}") for n in (32, 24, 16)
+        }
+        for count in LEARNED_COUNTS:
+            line = f"experiment=hard_ports ports.count={count} {ALONE} baselines.rel16=null"
+            found[f"Tilted ports, {count}, with a decoder"] = self.rates(line, "train", f"p{count}")
+        first, second = (self.folder / f"p{count}" for count in LEARNED_COUNTS)
+        for name, others in (
+            ("24 or 12 ports", second),
+            ("Those, or", f"{second},builtin:decoder"),
+        ):
+            found[name] = self.rates(f"run={first} alternatives=[{others}]")
+        found["Those, or `builtin:decoder`"] = found.pop("Those, or")
+        rows = []
+        for name, rates in found.items():
+            own = next(iter(rates))
+            rows.append([name, *(ratio(rates[own + end], best) for end in ("", " (eigenvector)"))])
+        show(rows, ["Sum rate ÷ the best Rel-16", "`timed` UE", "`eigenvector` UE"])
 
 
 def ratio(own, base):
@@ -75,7 +102,7 @@ def ratio(own, base):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=["decoder", "ports", "figure"])
+    parser.add_argument("parts", nargs="*", default=["decoder", "ports"])
     arguments = parser.parse_args()
     for part in arguments.parts:
         getattr(Study(arguments.folder.absolute()), part)()

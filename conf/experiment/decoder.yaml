@@ -2,7 +2,7 @@
 # The headline model: a decoder for an unchanged Rel-16 phone, under hard conditions.
 defaults:
   - override /conditions: hard
-  - override /data: large
+  - override /data: decoder
   - override /training: decoder
   - override /selector: antennas
   - override /codebook: rel16

@@ -125,11 +125,24 @@ class FeedbackLink(nn.Module):
         selection = selection or self.select(batch)
         evidence, report, port_channel = self._feed_back(batch, selection)
         self._check_report(report)
+        return self._outcome(batch, evidence, report, self._on_subbands(port_channel))
+
+    @torch.no_grad()
+    def again(self, batch: Batch, earlier: Outcome) -> Outcome:
+        """The outcome for the report of an `earlier` link that has the same ports and UE."""
+        selection, report = earlier.selection, earlier.report
+        groups = selection.ports.groups.expand(len(batch.downlink), -1)
+        evidence = self.gathered(batch, selection, report, self.codebook.decode(report, groups))
+        return self._outcome(batch, evidence, report, earlier.port_channel)
+
+    def _outcome(
+        self, batch: Batch, evidence: Evidence, report: Report, port_channel: PortChannel
+    ) -> Outcome:
         estimate, error = self.reconstructor.with_error(evidence)
         if (layers := estimate.shape[1]) != self.codebook.rank:
             raise InputError(f"the codebook declares rank {self.codebook.rank}, and sent {layers}")
-        estimate, port_channel = self.in_use(estimate, batch), self._on_subbands(port_channel)
-        return Outcome(selection, report, estimate, evidence.coherent, port_channel, error)
+        estimate = self.in_use(estimate, batch)
+        return Outcome(evidence.selection, report, estimate, evidence.coherent, port_channel, error)
 
     def gathered(
         self, batch: Batch, selection: Selection, report: Report, feedback: Feedback

@@ -62,6 +62,11 @@ class Codebook(Part, ABC):
     pmi_subbands: int | None = None
     """The subbands that `encode` takes, if they are not the system's."""
 
+    @property
+    def sender(self) -> tuple[int, str | None]:
+        """Equal for a codebook and those copies from `searching` that make the same reports."""
+        return id(self._modules), self.search
+
     def searching(self, search: str) -> Self:
         """The same codebook, with the same weights, in a UE that has one of the `searches`."""
         other = copy.copy(self)

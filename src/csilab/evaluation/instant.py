@@ -8,12 +8,13 @@ import numpy as np
 from torch import Tensor
 
 from csilab.data.batches import Batches
+from csilab.either import EitherLink
 from csilab.errors import InputError
 from csilab.link import FeedbackLink
 from csilab.metrics.scoring import UNTUNED, Samples, Scorer, Tuning
 from csilab.phy.air import Batch
 from csilab.phy.ports import Antennas
-from csilab.phy.selection import Selection
+from csilab.phy.selection import Outcome, Selection
 
 PERFECT = "perfect"
 BY_DROP = ("sum_rate", "user_rate")
@@ -27,10 +28,14 @@ def _scores(
 ) -> Iterator[tuple[str, dict[str, Tensor]]]:
     scorer = Scorer(batch, next(iter(links.values())).codebook.rank)
     selections: dict[tuple[Any, ...], Selection] = {}
+    sent: dict[tuple[Any, ...], Outcome] = {}
     for name, link in links.items():
         request = (link.codebook.equal_halves, link.codebook.relative_error)
         key = (link.selector, link.num_ports, *request)
-        outcome = link(batch, selections.get(key))
+        sender = (key, link.codebook.sender, isinstance(link, EitherLink) and name)
+        earlier = sent.get(sender)
+        outcome = link.again(batch, earlier) if earlier else link(batch, selections.get(key))
+        sent[sender] = outcome
         selections[key] = outcome.selection
         yield name, scorer(outcome, tunings.get(name, UNTUNED))
     if perfect:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from csilab.codebooks.type2 import payload_bits
@@ -47,46 +47,47 @@ def compare(
     validation: Splits | None,
 ) -> Comparison:
     """Score the link, and each baseline at its best, on `test`."""
-    chooser = Chooser(validation, test, link.codebook.rank)
-    chosen, perfect = chooser.best, chooser.for_perfect()
+    chooser, left_out = Chooser(validation, test, link.codebook.rank), dict(left_out)
     name = None if config["name"] is None else str(config["name"])
-    own, left_out = chosen([Method(method_name(config), link, name=name)]), dict(left_out)
+    own, perfect = (
+        chooser.best([Method(method_name(config), link, name=name)]),
+        chooser.for_perfect(),
+    )
     offered = {key: [c.method for c in each.candidates] for key, each in baselines.items()}
-    found = {
-        k: chosen(offered[k]) for k, each in baselines.items() if not each.entry.within_payload
-    }
-    samples = scores([own, *found.values()], test, perfect)
+
+    def variants(key: str, best: Method) -> list[Method]:
+        plain = type(best.link.reconstructor) is Reconstructor
+        wanted = baselines[key].entry.mean_error and link.gives_error and chooser.has_sum_rate
+        return [best, chooser.with_mean_error(best)] if plain and wanted else [best]
+
+    free = [key for key, each in baselines.items() if not each.entry.within_payload]
+    found = {key: variants(key, chooser.best(offered[key])) for key in free}
+    scored = {each.method: each for each in (own, *chain(*found.values()))}
+    samples = scores(list(scored.values()), test, perfect)
 
     # The rest are matched to what the link has now sent. Exact coefficients count as Type II's.
-    sent, matched = samples[own.method].get("bits"), {}
+    sent, standards = samples[own.method].get("bits"), []
     payload = payload_bits(link.num_ports) if sent is None else int(sent.max())
-    for key in (key for key in baselines if key not in found):
+    for key in (key for key in baselines if key not in free):
         sizes = [method.link.codebook.max_bits for method in offered[key]]
         if within := [m for m, n in zip(offered[key], sizes, strict=True) if n and n <= payload]:
-            matched[key] = chosen(within)
+            best = chooser.best(within)
+            # The best setting may turn out to be one that the table has already.
+            twin = scored.get(best.method.removesuffix(f" ({key})"))
+            if twin and not best.name and chooser.alike(twin.link, best.link):
+                best = twin
+            found[key] = variants(key, best) if best is not twin else []
+            standards.append(best.method)
         elif least := min(filter(None, sizes), default=0):
             left_out[key] = f"its smallest report has {least} bits, and the link sent {payload}"
         else:
             left_out[key] = "its codebook states no max_bits to match"
-    standard = {}
-    for key, each in zip(matched, scores(list(matched.values()), test).values(), strict=True):
-        # The best setting may turn out to be one that the table has already.
-        standard[key] = matched[key].method.removesuffix(f" ({key})")
-        twin = samples.get(standard[key])
-        if twin is None or matched[key].name or not np.array_equal(twin["sgcs"], each["sgcs"]):
-            found[key], samples[matched[key].method] = matched[key], each
-            standard[key] = matched[key].method
-    methods = [own]
-    for key in (key for key in baselines if key in found):
-        methods.append(method := found[key])
-        plain = type(method.link.reconstructor) is Reconstructor
-        if baselines[key].entry.mean_error and link.gives_error and plain and chooser.has_sum_rate:
-            mean = chooser.with_mean_error(method)
-            methods += [] if mean.method in samples else [mean]
-    samples |= scores([each for each in methods if each.method not in samples], test)
+    in_order = chain([own], *(found.get(key, []) for key in baselines))
+    methods = list({each.method: scored.get(each.method, each) for each in in_order}.values())
+    samples |= scores([each for each in methods if each.method not in scored], test)
     notes = _notes(left_out, link, samples[own.method])
     if test.air.conditions.ue_searches:
-        notes += search_notes(methods, samples, list(standard.values()))
+        notes += search_notes(methods, samples, standards)
     return Comparison(rows(methods, samples, test, perfect), samples, notes)
 
 
