@@ -122,7 +122,9 @@ def test_nothing_but_the_report_crosses_from_the_ue(
 
 
 @pytest.mark.parametrize(
-    "keys", [{"beamforming": "dft"}, {"loading": "diagonal"}, {"ue": "eigenvector"}], ids=str
+    "keys",
+    [{"beamforming": "dft"}, {"loading": "diagonal"}, {"ue": "eigenvector"}, {"ue": "timed"}],
+    ids=str,
 )
 def test_no_variant_of_covariance_ports_leaks(make_link, uma, keys):
     check_leaks(make_link(PAPER, "covariance", "type2", "refined", 12, selector_keys=keys), uma)

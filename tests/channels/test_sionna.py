@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.stats import ks_2samp
 
+import csilab
 from csilab.channels.cdl import ClusteredDelayLine
 from csilab.channels.clusters import Scattering
 from csilab.channels.draws import Draws
@@ -184,3 +185,13 @@ def test_cdl_channels(model):
         spec_version="16.1",
     )
     assert_channels_alike(simulator.sample(2048).downlink, on_subbands(system, *cdl(600, 1, 1.0)))
+
+
+def test_the_shipped_decoder_gains_on_sionnas_channels(hard):
+    grid, link = System().regridded(1), csilab.load("builtin:decoder")
+    simulator = UrbanMacro(grid)
+    layout = simulator.layout(Draws([np.random.default_rng(0)], 500, torch.device("cpu")))
+    pair = csilab.Pair(on_subbands(grid, *peer(simulator, layout)(1, 1.0)))
+    report = csilab.FeedbackLink(link.system, link.selector, link.codebook)
+    ours, theirs = (csilab.evaluate(each, pair, hard(link.system)) for each in (link, report))
+    assert ours["sum_rate"].mean() > 1.05 * theirs["sum_rate"].mean()

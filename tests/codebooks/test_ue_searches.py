@@ -61,6 +61,16 @@ def test_a_timed_ue_loses_nothing_to_its_clock(make_link, uma, codebook, keys):
     assert coherent.codebook.search == "coherent"
 
 
+def test_ports_for_hard_conditions_survive_a_ue_that_searches(make_link, uma, hard):
+    batch = hard(PAPER).sound(uma(PAPER.regridded(1), 60))
+    ours, loaded = (
+        make_link(PAPER, "periodogram", "rel17", "lmmse", conditions="hard", selector_keys=keys)
+        for keys in ({}, {"ue": "coherent"})
+    )
+    for search in ours.codebook.searches:
+        assert sgcs(ours.searching(search), batch) > sgcs(loaded.searching(search), batch) + 0.03
+
+
 @pytest.mark.parametrize("rank", [1, 2, 4])
 @pytest.mark.parametrize("subbands", [8, 13])
 def test_plain_reports_are_legal_and_worse_than_joint_ones(uma, hard, rank, subbands):

@@ -115,6 +115,12 @@ def test_the_shipped_decoder_knows_its_own_error(shipped):
     assert right > 2 * wrong
 
 
+def test_a_decoder_that_never_met_an_uplink_does_not_read_one(make_link, shipped):
+    link, batch = make_link(PAPER, "antennas", "rel16", "decoder"), shipped[1]
+    link.reconstructor.knows_uplink.fill_(False)
+    assert torch.equal(link(batch).estimate, link(batch._replace(uplink=None)).estimate)
+
+
 def test_without_an_uplink_the_decoder_ignores_it(shipped):
     link, batch = shipped
     deaf = FeedbackLink(PAPER, link.selector, link.codebook, Decoder(PAPER, uplink=False))

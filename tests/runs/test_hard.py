@@ -201,6 +201,40 @@ def test_a_shipped_model_gives_its_recorded_score(csilab, name):
         assert result.link[metric] == pytest.approx(record[metric], rel=3e-3)
 
 
+def test_a_report_has_a_mean_error_row_for_each_search(csilab):
+    result = csilab(
+        "evaluate", "run=builtin:decoder", "data.val_samples=100", "data.test_samples=50"
+    )
+    names = [
+        f"antennas+rel16+{r}{s}"
+        for s in ("", " (plain)")
+        for r in ("decoder", "none", "mean_error")
+    ]
+    assert list(result.rows)[:6] == names and not any("(rel16)" in name for name in result.rows)
+    assert "With search=plain, the link has" in result.output
+    # Links that share a report must score as they would alone.
+    alone = csilab(
+        "evaluate",
+        HARD,
+        *REL16,
+        *ALONE,
+        "codebook.search=plain",
+        "data.val_samples=100",
+        "data.test_samples=50",
+    )
+    assert result.rows[names[4]]["sum_rate"] == alone.link["sum_rate"]
+
+
+def test_python_refuses_a_trusting_ue_under_hard_conditions(csilab, blocks_file):
+    pair, air = api.load_channels(blocks_file, HARD), api.air(HARD)
+    with pytest.raises(api.InputError, match="trusts its clock"):
+        api.evaluate(api.load("builtin:paper"), pair, air)
+    found = api.evaluate(api.load("builtin:paper", conditions="hard"), pair, air)
+    file = ["channel=file", f"channel.path={blocks_file}"]
+    expected = csilab("evaluate", "run=builtin:paper", HARD, *ALONE, *file).link
+    assert found["sum_rate"].mean() == pytest.approx(expected["sum_rate"], rel=1e-5)
+
+
 def test_the_shipped_models_are_small_and_all_recorded():
     files = list(FOLDER.glob("*.ckpt"))
     assert {file.stem for file in files} == catalog().keys()

@@ -105,12 +105,15 @@ class Chooser:
         def rate(tuning: Tuning) -> float:
             return sum(map_batches(lambda each: each(tuning), runs, self.device))
 
-        # The rate has one peak, so steps to the best neighbor find it.
-        best = Tuning(
-            UNTUNED_ALPHA if self.tunes else None, 0.5 if link and link.gives_error else None
-        )
-        while (better := max([best, *_neighbors(best)], key=rate)) != best:
-            best = better
+        def peak(best: Tuning) -> Tuning:
+            """The rate has one peak, so steps to the best neighbor find it."""
+            while (better := max([best, *_neighbors(best)], key=rate)) != best:
+                best = better
+            return best
+
+        alpha = UNTUNED_ALPHA if self.tunes else None
+        scales = (0.5, 0.0) if link and link.gives_error else (None,)
+        best = max((peak(Tuning(alpha, scale)) for scale in scales), key=rate)
         return rate(best), best
 
     def with_mean_error(self, method: Method) -> Method:
@@ -148,7 +151,7 @@ class Chooser:
 
 def _neighbors(tuning: Tuning) -> Iterator[Tuning]:
     for name, values in zip(Tuning._fields, (ALPHAS, ERROR_SCALES), strict=True):
-        if (value := getattr(tuning, name)) is not None:
+        if (value := getattr(tuning, name)) in values:
             place = values.index(value)
             yield from (tuning._replace(**{name: v}) for v in values[max(place - 1, 0) : place + 2])
 

@@ -31,7 +31,7 @@ UNTUNED_ALPHA = 0.01
 
 
 class Tuning(NamedTuple):
-    """A link's own precoder: its α, in place of the conditions', and a factor on its errors."""
+    """A link's own precoder: its α, and a factor on its error covariance, where 0 drops it."""
 
     alpha: float | None = None
     error_scale: float | None = None
@@ -114,9 +114,9 @@ class Scorer:
         """`[drop, user]`, before the pilots' overhead."""
         assert self.snr is not None
         alpha, scale = tuning
-        if error is not None:
-            # A user who is served alone leaks to nobody.
-            error = (scale or 1.0) * error if self.drops.shape[1] > 1 else None
+        # A user who is served alone leaks to nobody.
+        used = scale != 0 and self.drops.shape[1] > 1
+        error = (scale or 1.0) * error if used and error is not None else None
         if alpha is None:
             given = self.air.conditions.regularization
             alpha = UNTUNED_ALPHA if isinstance(given, str) else given
