@@ -17,16 +17,7 @@ from csilab import cli
 from csilab.channels.urban import UrbanMacro
 from csilab.codebooks.nr.rel16 import Rel16
 from csilab.codebooks.type2 import Type2
-from csilab.kernels import (
-    alignment,
-    eigenvectors,
-    factorization,
-    largest,
-    nearest,
-    parallel,
-    products,
-    rows,
-)
+from csilab.kernels import alignment, factorization, largest, nearest, parallel, products, rows
 from csilab.kernels.convolution import PaddedConv
 from csilab.kernels.spectrum import BeamPowers
 from csilab.link import FeedbackLink
@@ -45,7 +36,6 @@ KERNELS = {
     "factorization.leading": (factorization, "leading"),
     "factorization.solve_and_logdet": (factorization, "solve_and_logdet"),
     "alignment": (alignment, "align"),
-    "eigenvectors": (eigenvectors, "eigenvectors"),
     "nearest": (nearest, "largest_gain", "least_distance"),
 }
 NETWORK = "data.train_samples=10240 data.test_samples=640 reconstructor=none training.selector"
@@ -100,11 +90,12 @@ def evaluation(name, link, samples, kernels, repeats):
 
 
 def training(name, overrides, kernels):
-    """From an empty cache, with start-up and the baselines."""
+    """From an empty cache, with start-up and the baselines, and with no hard columns."""
 
     def run(kernel):
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, __file__, kernel, *overrides.split(), "logger=csv"]
+            command.append("hard_column=false")
             subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE)
 
     times = [seconds(functools.partial(run, kernel)) for kernel in ("none", *kernels)]
@@ -117,8 +108,6 @@ def measure():
     type2 = FeedbackLink(system, Strongest(system), Type2(system))
     covariance = FeedbackLink(system, learned_covariance(system), Type2(system), Lmmse())
     rel16 = FeedbackLink(system, PlainAntennas(), Rel16(system))
-    two = System(ue_antennas=2)
-    pairs = FeedbackLink(two, Strongest(two), Type2(two))
     return [
         *evaluation(
             "Type II", type2, 10_000, ["parallel", "largest", "spectrum", "rows", "products"], 8
@@ -127,7 +116,6 @@ def measure():
             "covariance ports", covariance, 2_920, ["products", "factorization.leading"], 3
         ),
         *evaluation("Rel-16", rel16, 5_000, ["alignment"], 3),
-        *evaluation("Type II for two UE antennas", pairs, 5_000, ["eigenvectors"], 3),
         *(row for name, command in COMMANDS.items() for row in training(name, *command)),
     ]
 

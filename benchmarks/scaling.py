@@ -5,10 +5,10 @@ import time
 
 from common import peak_memory_gb, show
 
-ONE_EPOCH = ("reconstructor=none", "training.selector.epochs=1")
+ONE_EPOCH = ("reconstructor=none", "training.selector.epochs=1", "hard_column=false")
 JOBS = [
     ("simulate", "num_samples", 10_000, ()),
-    ("evaluate", "data.test_samples", 5_120, ()),
+    ("evaluate", "data.test_samples", 5_120, ("hard_column=false",)),
     ("train", "data.train_samples", 61_440, ONE_EPOCH),
 ]
 HEADER = ("Command", "N = 1,000", "The default N", "Ten times that", "N = 1,000,000")

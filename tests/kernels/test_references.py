@@ -11,7 +11,6 @@ from csilab.codebooks.nr.alignment import Alignment
 from csilab.kernels import factorization, nearest, products, rows
 from csilab.kernels.alignment import align, align_reference
 from csilab.kernels.convolution import PaddedConv
-from csilab.kernels.eigenvectors import eigenvectors, eigenvectors_reference
 from csilab.kernels.spectrum import BeamPowers
 
 sizes, few, steps = st.integers(1, 40), st.integers(1, 9), st.integers(1, 3)
@@ -131,19 +130,3 @@ def test_the_alignment(gaussian, subbands, rounds):
     starts[..., 0] = 0
     arguments = targets, starts, fit.synthesis, fit._support, rounds
     assert_close(align(*arguments), align_reference(*arguments), atol=1e-3, rtol=1e-3)
-
-
-@given(sizes, st.integers(2, 9))
-def test_eigenvectors(count, columns):
-    x = normal(count, 2, columns, dtype=torch.complex128)
-    assert_alike(lambda: eigenvectors(x @ x.mH), lambda: eigenvectors_reference(x @ x.mH), x)
-
-
-@pytest.mark.parametrize("diagonal", [(0, 0), (1, 1), (2, 1), (1, 2)])
-def test_eigenvectors_of_a_diagonal_matrix(diagonal):
-    matrix = torch.diag(torch.tensor(diagonal, dtype=torch.complex64))
-    vectors = eigenvectors(matrix)
-    assert_close(vectors.mH @ vectors, torch.eye(2) + 0j)
-    assert_close(
-        (vectors.mH @ matrix @ vectors).real.diagonal().tolist(), sorted(map(float, diagonal))[::-1]
-    )

@@ -6,7 +6,6 @@ import torch
 from jaxtyping import Complex, Float
 from torch import Tensor
 
-from csilab.kernels.eigenvectors import eigenvectors
 from csilab.kernels.rows import energy
 from csilab.kernels.rows import lookup as lookup
 from csilab.phy.records import Channel
@@ -68,7 +67,8 @@ def leading_layers(
     if rows.shape[-2] == 1:
         return rows
     scaled = unit_norm(rows.flatten(-2), -1).reshape(rows.shape)
-    return eigenvectors(scaled @ scaled.mH)[..., :rank].mH @ rows
+    combiners = torch.linalg.eigh(scaled @ scaled.mH).eigenvectors.flip(-1)[..., :rank]
+    return (combiners * phasor(-combiners[..., :1, :].angle())).mH @ rows
 
 
 def subband_layers(channel: Channel, rank: int) -> Complex[Tensor, "sample layer antenna subband"]:
