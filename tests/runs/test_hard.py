@@ -1,6 +1,7 @@
 """`conditions=hard` through the commands, the hard columns, and the shipped models."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,7 +60,7 @@ def test_each_baseline_has_its_own_search_setting_and_alpha(default):
 def test_a_trained_link_has_hard_columns(csilab, tiny_networks):
     trained = csilab("train", *tiny_networks, *ALONE, "snr.db=0", hard_column=True)
     assert "Each block of the uplink has an SNR of 0 dB" in trained.output
-    assert trained.link["hard_sum_rate"] > 0
+    assert csilab("evaluate", f"run={trained.folder}", hard_column=True).link == trained.link
     assert trained.metrics["hard"]["rows"][0]["method"] == trained.link["method"]
 
 
@@ -76,6 +77,15 @@ def test_the_best_rel16_stands_beside_a_lesser_one(csilab, tiny):
     rows = csilab("evaluate", *tiny[1:], HARD, *REL16, "codebook.search=plain").rows
     assert rows["antennas+rel16+none (rel16)"]["link_ratio"] < 0.98
     assert "antennas+rel16+none (rel16)" not in csilab("evaluate", *tiny[1:], HARD, *REL16).rows
+
+
+@pytest.mark.parametrize("old", [True, False])
+def test_rel16_never_beats_the_best_rel16(csilab, tiny, old):
+    run = [f"run={Path(__file__).parents[1]}/fixtures/v1/rel16.ckpt"]
+    # Behind one path, no report reaches its largest size.
+    sparse = [*tiny[1:], *REL16, "channel=rays", "channel.rays=1", "snr.downlink_db=40"]
+    rows = csilab("evaluate", HARD, *(run if old else sparse)).rows
+    assert rows.get("antennas+rel16+none (rel16)", {"link_ratio": 1})["link_ratio"] <= 1.01
 
 
 @pytest.mark.parametrize(

@@ -71,9 +71,10 @@ class Chooser:
         _, tuning, method = max(tuned, key=lambda each: each[0])
         return method._replace(tuning=tuning)
 
-    def alike(self, first: FeedbackLink, second: FeedbackLink) -> bool:
-        """Whether two links give the same estimates."""
-        return len(set(self._sgcs([first, second]))) == 1
+    def no_worse(self, first: FeedbackLink, second: FeedbackLink) -> bool:
+        """Whether the first link's SGCS is at least the second's."""
+        ours, theirs = self._sgcs([first, second])
+        return ours >= theirs
 
     def for_perfect(self) -> Tuning:
         return self._tuned(None)[1] if self.tunes else UNTUNED

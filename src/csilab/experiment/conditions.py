@@ -52,11 +52,14 @@ def in_force(config: Config, ue_sums: bool = False) -> Config:
 
 
 def hardened(config: Config, typed: Collection[str]) -> Config:
-    """The job that the same command would be with `conditions=hard`."""
+    """The job that the same command would be with `conditions=hard`.
+
+    What a stored run has set counts as set, so that it gives its recorded hard columns again.
+    """
     choices = config["choices"] | {"conditions": HARD}
     hard = config | {"conditions": option("conditions", HARD), "choices": choices}
     typed = [key for key in typed if not under(key, ["conditions"])]
-    return yielding(hard, typed, composed=config.get("run") is None)
+    return yielding(hard, typed, composed=True)
 
 
 def is_hard(config: Config) -> bool:

@@ -72,9 +72,9 @@ def compare(
         sizes = [method.link.codebook.max_bits for method in offered[key]]
         if within := [m for m, n in zip(offered[key], sizes, strict=True) if n and n <= payload]:
             best = chooser.best(within)
-            # The best setting may turn out to be one that the table has already.
+            # The table may have the best setting already, even one whose largest size was not sent.
             twin = scored.get(best.method.removesuffix(f" ({key})"))
-            if twin and not best.name and chooser.alike(twin.link, best.link):
+            if twin and not best.name and chooser.no_worse(twin.link, best.link):
                 best = twin
             found[key] = variants(key, best) if best is not twin else []
             standards.append(best.method)

@@ -21,9 +21,9 @@ def config_from_1(config: Stored, weights: Collection[str] | None = None) -> Sto
 
     `weights` are the names of the selector's, which tell a user's subclass for what it is.
     """
-    # The table that the run recorded: it had one search, and Rel-16 with its default R.
+    # The table that the run recorded: it had one search, and on subbands only Rel-16's default R.
     baselines: Stored = option("baselines", "standard") | {"other_ue": None}
-    del baselines["rel16"]["best_of"]["codebook"]["r"]
+    baselines["rel16"]["best_of"]["codebook"]["r"] = [1, None]
     config = {"name": None, "baselines": baselines} | config
     config["choices"] = config["choices"] | {"baselines": "standard"}
     # Version 1 had fewer hardships, and its option `hard` is not today's.
