@@ -84,10 +84,9 @@ class Study:
         first, second = (self.folder / f"p{count}" for count in LEARNED_COUNTS)
         for name, others in (
             ("24 or 12 ports", second),
-            ("Those, or", f"{second},builtin:decoder"),
+            ("Those, or `builtin:decoder`", f"{second},builtin:decoder"),
         ):
             found[name] = self.rates(f"run={first} alternatives=[{others}]")
-        found["Those, or `builtin:decoder`"] = found.pop("Those, or")
         rows = []
         for name, rates in found.items():
             own = next(iter(rates))

@@ -87,7 +87,11 @@ class EitherLink(FeedbackLink):
         return all(link.reconstructor.gives_error for link in self.links)
 
     def searching(self, search: str) -> Self:
-        """Each link that has this search takes it. If it is new, the rest take their other one."""
+        """The same links, to a UE that has `search`.
+
+        A link whose codebook lacks that search changes to its own other one, if `search` is a
+        change for the first link. So "eigenvector" behind ports goes with "plain" for Rel-16.
+        """
 
         def changed(link: FeedbackLink) -> FeedbackLink:
             own = link.codebook

@@ -90,8 +90,8 @@ class FeedbackLink(nn.Module):
 
     def request(self, batch: Batch) -> PortRequest:
         codebook = self.codebook
-        heard = None if self.selector.observes == "nothing" else batch.uplink
         shared = self.selector.observes == "nothing"
+        heard = None if shared else batch.uplink
         noise = batch.air.expected_pilot_noise(heard, self.num_ports, shared, batch.downlink.device)
         return PortRequest(self.num_ports, codebook.equal_halves, codebook.relative_error, noise)
 

@@ -13,11 +13,11 @@ from csilab.channels.clusters import Clusters, Scattering
 from csilab.channels.coefficients import Propagation, working_size
 from csilab.channels.draws import Array, Draws
 from csilab.errors import InputError, check_choice, check_integer, check_number
+from csilab.phy.conditions import RECIPROCITIES
 from csilab.phy.linalg import per_sample
 from csilab.phy.records import Pair
 from csilab.phy.system import System
 
-RECIPROCITIES = ("shared_powers", "tr38901", "full")
 CARRIERS_HZ = 0.5e9, 100e9
 MOST_TAPS, MOST_RAYS = 27, 480
 PASS_ELEMENTS = {"cpu": 2**17, "cuda": 2**22}

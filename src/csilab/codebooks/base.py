@@ -64,7 +64,7 @@ class Codebook(Part, ABC):
 
     @property
     def sender(self) -> tuple[int, str | None]:
-        """Equal for a codebook and those copies from `searching` that make the same reports."""
+        """A key for the UE. Two codebooks with the same key send the same reports."""
         return id(self._modules), self.search
 
     def searching(self, search: str) -> Self:
@@ -88,5 +88,5 @@ class Codebook(Part, ABC):
         """The base station's side."""
 
     def layout(self, report: Report) -> Layout | None:
-        """Where a report of a few DFT beams and taps has them."""
+        """The `Layout` of a report that is made of a few DFT beams and taps, and else None."""
         return None

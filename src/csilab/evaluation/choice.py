@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,8 @@ from csilab.metrics.scoring import UNTUNED, UNTUNED_ALPHA, Scorer, Tuning
 from csilab.phy.air import Batch
 from csilab.phy.conditions import AUTO
 from csilab.phy.linalg import subband_layers
-from csilab.phy.records import ErrorCovariance, Estimate, Pair
+from csilab.phy.records import Pair
+from csilab.phy.selection import Outcome
 from csilab.phy.system import System
 from csilab.reconstructors.mean_error import MeanError
 
@@ -46,15 +47,18 @@ class Method(NamedTuple):
 
 
 class Chooser:
-    """Chooses on `validation` or, where every sample is scored, on simulated urban macro ones."""
+    """Chooses each method's setting and precoder on the validation split.
+
+    A file that is scored whole has no such split, so simulated urban macro channels stand in.
+    """
 
     def __init__(self, validation: Splits | None, test: Batches, rank: int) -> None:
         """`test` gives only the air, the device and whether there is an uplink."""
         self.validation, self.air, self.device, self.rank = validation, test.air, test.device, rank
-        self.has_uplink, air = test.samples.read(np.arange(1)).uplink is not None, test.air
+        self.has_uplink = test.samples.read(np.arange(1)).uplink is not None
         self._held: dict[int, Batches] = {}
         system = self.air.system
-        self.has_sum_rate = air.has_rates and 1 < system.users <= system.antennas // rank
+        self.has_sum_rate = self.air.has_rates and 1 < system.users <= system.antennas // rank
         self.tunes = self.has_sum_rate and self.air.conditions.regularization == AUTO
 
     def best(self, candidates: Sequence[Method]) -> Method:
@@ -94,11 +98,10 @@ class Chooser:
             scorer = Scorer(batch, self.rank)
             if not scorer.serves(self.rank):
                 return lambda tuning: 0.0
-            if link is None:
-                return partial(_sum_rate, scorer, scorer.perfect(), None, 1.0)
-            outcome = link(batch)
-            net = scorer.data_shares(outcome.selection.ports, outcome.pilots)[1]
-            return partial(_sum_rate, scorer, outcome.estimate, outcome.error, net)
+            if link is not None:
+                return partial(total_rate, scorer, link(batch))
+            perfect = scorer.perfect()
+            return lambda tuning: float(scorer.user_rates(perfect, None, tuning).sum())
 
         runs = list(self.batches(RATE_SAMPLES).sized_for(*filter(None, [link])).map(run))
 
@@ -157,7 +160,7 @@ def _neighbors(tuning: Tuning) -> Iterator[Tuning]:
             yield from (tuning._replace(**{name: v}) for v in values[max(place - 1, 0) : place + 2])
 
 
-def _sum_rate(
-    scorer: Scorer, estimate: Estimate, error: ErrorCovariance | None, net: Any, tuning: Tuning
-) -> float:
-    return float((net * scorer.user_rates(estimate, error, tuning)).sum())
+def total_rate(scorer: Scorer, outcome: Outcome, tuning: Tuning = UNTUNED) -> float:
+    """The sum of all users' rates in a batch, net of pilots."""
+    net = scorer.data_shares(outcome.selection.ports, outcome.pilots)[1]
+    return float((net * scorer.user_rates(outcome.estimate, outcome.error, tuning)).sum())

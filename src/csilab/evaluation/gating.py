@@ -8,7 +8,7 @@ from torch import Tensor
 
 from csilab.either import EitherLink
 from csilab.errors import InputError
-from csilab.evaluation.choice import Chooser
+from csilab.evaluation.choice import Chooser, total_rate
 from csilab.metrics.scoring import Scorer
 from csilab.phy.air import Batch
 from csilab.phy.selection import Outcome
@@ -31,7 +31,10 @@ class Trial(NamedTuple):
 
 @torch.no_grad()
 def fit_gate(link: EitherLink, chooser: Chooser) -> None:
-    """The base station does not know a UE's search, so each search counts alike."""
+    """Fit the gate's prediction of each link's rate, and then choose its prices for ports.
+
+    The base station does not know a UE's search, so each search counts alike.
+    """
     if not chooser.has_sum_rate:
         raise InputError("alternatives are chosen by the sum rate, and this job has none")
     variants = [link.searching(each) for each in link.codebook.searches] or [link]
@@ -53,7 +56,10 @@ def fit_gate(link: EitherLink, chooser: Chooser) -> None:
 
     def sum_rate(prices: list[float]) -> float:
         link.gate.prices.copy_(torch.tensor(prices))
-        return sum(_sum_rate(link, each) for each in trials)
+        return sum(
+            total_rate(scorer, link.merged(outcomes, link.gate(batch)))
+            for batch, scorer, outcomes in trials
+        )
 
     offers = [
         [factor * price * each.count * (part if each.shared else 1) for each in ports]
@@ -69,9 +75,3 @@ def _examples(link: EitherLink, trial: Trial) -> tuple[Tensor, Tensor]:
     assert uplink is not None
     rates = torch.stack([scorer.user_rates(each.estimate).flatten() for each in outcomes], 1)
     return link.gate.terms(uplink)[batch.drops.flatten()], rates
-
-
-def _sum_rate(link: EitherLink, trial: Trial) -> float:
-    outcome = link.merged(trial.outcomes, link.gate(trial.batch))
-    net = trial.scorer.data_shares(outcome.selection.ports, outcome.pilots)[1]
-    return float((net * trial.scorer.user_rates(outcome.estimate, outcome.error)).sum())

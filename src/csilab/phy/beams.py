@@ -1,4 +1,4 @@
-"""DFT beams that can be centered on any direction, so that every user is seen in one pose."""
+"""DFT beams that can be turned, so that the first one points in any given direction."""
 
 import math
 

@@ -1,8 +1,8 @@
 """Between a band's subbands and its resource blocks.
 
-M subbands resolve M delay taps. Those taps are the window that both grids share: a channel on
-blocks has a view on subbands, which is what lies within the window, and any shape on subbands has
-one smooth form on blocks. A DFT port's phase ramp is exact in both.
+M subbands resolve M delay taps, which we call the window. To go from blocks to subbands, `windowed`
+keeps the part of a channel whose delays lie in the window. To go back, `interpolated` evaluates
+those taps on each block. A DFT port is one such tap, so it is exact on both grids.
 """
 
 import functools

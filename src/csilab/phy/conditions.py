@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from csilab.errors import InputError, check_choice, check_integer, check_number
 
 BUDGET, AUTO = "budget", "auto"
+RECIPROCITIES = ("shared_powers", "tr38901", "full")
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ class Conditions:
         check_number("conditions.calibration_phase_deg", self.calibration_phase_deg, 0, 180)
         check_choice("conditions.timing", self.timing, ("uniform", "extreme"))
         check_choice("conditions.search", self.search, (None, "timed", "eigenvector"))
-        reciprocities = (None, "shared_powers", "tr38901", "full")
-        check_choice("conditions.reciprocity", self.reciprocity, reciprocities)
+        check_choice("conditions.reciprocity", self.reciprocity, (None, *RECIPROCITIES))
         if self.regularization != AUTO:
             check_number("conditions.regularization", self.regularization, low=0)
         if self.pilot_elements is not None:

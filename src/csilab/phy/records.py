@@ -73,7 +73,7 @@ class Report(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """What shows a report's own beams and taps again in its precoder.
+    """What a decoder needs to find a report's sparse coefficients in its precoder.
 
     `rotation` shifts its beams along each axis of the array, in quarters of a beam. `norms` are
     those by which the standard divides each subband.

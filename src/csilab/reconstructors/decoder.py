@@ -96,7 +96,7 @@ class Decoder(Reconstructor):
         terms: The pairs of filters in each pass.
         width: The units in each layer of a pass's network.
         depth: Its residual blocks.
-        uplink: False ignores the uplink, but for training, which teaches both cases.
+        uplink: False ignores the uplink when scoring. Training uses it either way.
         error: False keeps the error covariance from the precoder.
     """
 

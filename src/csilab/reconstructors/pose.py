@@ -1,4 +1,4 @@
-"""A decoded report as its own strongest beam sees it, which makes all users look alike."""
+"""Turns the DFT beams for each user, so that its report's strongest beam is the first."""
 
 import torch
 from einops import rearrange
